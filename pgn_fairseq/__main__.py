@@ -1,0 +1,8 @@
+"""`python -m pgn_fairseq` is `pgn`."""
+
+import sys
+
+from pgn_fairseq.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main())

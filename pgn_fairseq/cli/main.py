@@ -1,0 +1,53 @@
+"""Entry point of `pgn`: picks the command and turns faults into one-line messages."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from pgn_fairseq import __version__
+from pgn_fairseq.errors import PgnError
+
+# Each is a module of this package with `add_arguments(parser)` and `run(args)`.
+COMMANDS = {
+    "prepare": "turn pairs of texts into a folder for fairseq-train",
+    "generate": "summarize or translate raw text with a checkpoint",
+    "score": "compare outputs with references by ROUGE, BLEU and chrF",
+    "view": "write a page that shows where each output word came from",
+    "average": "average the weights of several checkpoints",
+}
+
+
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="pgn", description="The pointer-generator network with coverage.")
+    parser.add_argument("--version", action="version", version=f"pgn {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if argv and argv[0] == name:
+            module = importlib.import_module(f"pgn_fairseq.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        args = parse_arguments(sys.argv[1:] if argv is None else argv)
+        args.run(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # Python flushes stdout again at exit, and would complain there.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except PgnError as error:
+        print(f"pgn: error: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"pgn: error: {place}{error.strerror or error}", file=sys.stderr)
+        return 1
+    return 0

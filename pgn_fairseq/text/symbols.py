@@ -1,0 +1,5 @@
+"""The control symbols, with fairseq's ids."""
+
+SPECIAL_WORDS = ("<s>", "<pad>", "</s>", "<unk>")
+BOS, PAD, EOS, UNK = range(4)
+LINE_BREAK = "<n>"
