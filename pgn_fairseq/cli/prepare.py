@@ -1,0 +1,51 @@
+"""`pgn prepare`: pairs of texts to a folder for fairseq-train."""
+
+import argparse
+from dataclasses import fields
+from pathlib import Path
+
+from pgn_fairseq.text.tokenizers import TOKENIZER_NAMES
+
+_SPLIT_HELP = {
+    "train": "two text files (sources, then targets), or tables (CSV, TSV, JSON, JSON Lines, Parquet, xlsx), "
+    "or a folder of tables, .story files or tf.Example chunks; text may be gzipped",
+    "valid": "as --train; by default split off the training pairs",
+    "test": "as --train; split off the training pairs if --valid is too",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    for split, text in _SPLIT_HELP.items():
+        parser.add_argument(
+            f"--{split}", nargs="+", action="extend", required=split == "train", metavar="PATH", help=text
+        )
+    parser.add_argument("--out", type=Path, required=True, metavar="DATA", help="the folder to write")
+    for side in ("source", "target"):
+        parser.add_argument(
+            f"--{side}-field",
+            metavar="NAME",
+            help=f"the {side}'s column: its name, or its number from 1 (default: the obvious one)",
+        )
+    parser.add_argument("--encoding", default="utf-8", help="of the input files (default: utf-8)")
+    parser.add_argument(
+        "--tokenizer",
+        choices=TOKENIZER_NAMES,
+        default="word",
+        help="word splits off punctuation; space is for text that is split already; "
+        "sentencepiece learns pieces of words (default: word)",
+    )
+    parser.add_argument("--lowercase", action="store_true", help="lower-case all text, also at decoding")
+    parser.add_argument(
+        "--sentencepiece-size", type=int, metavar="N", help="the most pieces (default: to fit the corpus)"
+    )
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="tokenizing processes (default: the cores, up to 8)"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from pgn_fairseq.corpus.prepare import PrepareConfig, prepare
+
+    config = PrepareConfig(**{field.name: getattr(args, field.name) for field in fields(PrepareConfig)})
+    paths = {split: getattr(args, split) for split in _SPLIT_HELP if getattr(args, split)}
+    prepare(paths, args.out, config)

@@ -1,0 +1,136 @@
+"""The steps from a user's files to a prepared folder."""
+
+import os
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tqdm import tqdm
+
+from pgn_fairseq.corpus.binarize import BATCH_CHARACTERS, EncodedBatch, encode_batches
+from pgn_fairseq.corpus.destination import whole_folder
+from pgn_fairseq.corpus.discovery import SPLITS
+from pgn_fairseq.corpus.fields import SOURCE, TARGET, Field, Selection
+from pgn_fairseq.corpus.holdout import hold_out
+from pgn_fairseq.corpus.pairs import Pair, find_inputs, read_pairs
+from pgn_fairseq.corpus.report import Intake, describe
+from pgn_fairseq.corpus.spool import Spool
+from pgn_fairseq.corpus.streams import STDIN, Input
+from pgn_fairseq.corpus.writer import FolderWriter
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.text.tokenizers import Tokenizer, tokenizer_from_settings
+
+_SENTENCEPIECE_SAMPLE = 20_000_000  # Characters.
+_CHARACTERS_PER_WORKER = 10_000_000  # Less is done sooner than a process starts.
+_MOST_WORKERS = 8  # The parent, which merges their words, cannot keep up with more.
+
+
+@dataclass(frozen=True)
+class PrepareConfig:
+    source_field: str | None = None
+    target_field: str | None = None
+    encoding: str = "utf-8"
+    tokenizer: str = "word"
+    lowercase: bool = False
+    sentencepiece_size: int | None = None
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.sentencepiece_size is not None and self.tokenizer != "sentencepiece":
+            raise PgnError("--sentencepiece-size needs --tokenizer sentencepiece.")
+        if self.sentencepiece_size is not None and not 1 <= self.sentencepiece_size <= 1_000_000:
+            raise PgnError("--sentencepiece-size must be between 1 and 1000000.")
+        if self.workers is not None and self.workers < 1:
+            raise PgnError("--workers must be at least 1.")
+
+
+def prepare(
+    paths: Mapping[str, Sequence[str]], out: Path, config: PrepareConfig, tell: Callable[[str], None] = print
+) -> None:
+    """Write the folder `out` from the paths of "train" and, if given, of "valid" and "test"."""
+    fields = (
+        Field(SOURCE, config.source_field, "--source-field"),
+        Field(TARGET, config.target_field, "--target-field"),
+    )
+    selection = Selection(fields, tell)
+    inputs = find_inputs(paths, selection, config.encoding)
+    files = [Path(file.path) for split in inputs.values() for file in split if file.path != STDIN]
+    # Beside the output, because /tmp is often small or held in memory.
+    with whole_folder(out, files) as folder, tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        splits, intake = _take_in(inputs, selection, Path(scratch))
+        tokenizer = _tokenizer(config, splits["train"])
+        writer = FolderWriter(folder)
+        for name, spool in splits.items():
+            writer.add_split(name, _encode(name, spool, tokenizer, config.workers))
+            if name != "train":
+                writer.add_texts(name, spool)
+        writer.finish(tokenizer)
+        del writer  # Its table of words is the largest thing in memory.
+    tell(describe(out, intake))
+
+
+def _progress(label: str, items: Iterable[Pair] | None = None, total: int | None = None) -> tqdm:
+    interval = 0.2 if sys.stderr.isatty() else 10  # A log should not fill up with it.
+    return tqdm(
+        items, label, total, unit=" pairs", leave=False, delay=1, mininterval=interval, maxinterval=60
+    )
+
+
+def _take_in(
+    inputs: dict[str, list[Input]], selection: Selection, scratch: Path
+) -> tuple[dict[str, Spool], Intake]:
+    skipped: Counter[str] = Counter()
+    first_skipped: dict[str, str] = {}
+
+    def complete(pairs: Iterable[Pair]) -> Iterator[Pair]:
+        for pair in pairs:
+            if pair.source and pair.target:
+                yield pair
+                continue
+            reason = (
+                "an empty target" if pair.source else "an empty source" if pair.target else "both sides empty"
+            )
+            skipped[reason] += 1
+            first_skipped.setdefault(reason, pair.place)
+
+    splits = {}
+    for name, files in inputs.items():
+        with _progress(f"reading {name}", read_pairs(files, selection)) as pairs:
+            splits[name] = Spool.write(scratch / name, complete(pairs) if name == "train" else pairs)
+        if not splits[name]:
+            kind = "with both a source and a target" if name == "train" and skipped else f"for {name}"
+            raise PgnError(
+                f"no pairs {kind} in {', '.join(map(str, files[:5]))}. Check the files and fields."
+            )
+    # Training needs validation pairs. A user who brings their own has decided on the test pairs too.
+    split_off = [] if "valid" in splits else [name for name in SPLITS if name not in splits]
+    if split_off:
+        train = splits["train"]
+        splits |= {name: train.select(mask) for name, mask in hold_out(train.fingerprints, split_off).items()}
+    splits = {name: splits[name] for name in SPLITS if name in splits}
+    return splits, Intake(
+        skipped, first_skipped, split_off, {name: splits[name].fingerprints for name in splits}
+    )
+
+
+def _tokenizer(config: PrepareConfig, train: Spool) -> Tokenizer:
+    if config.tokenizer != "sentencepiece":
+        return tokenizer_from_settings({"name": config.tokenizer, "lowercase": config.lowercase})
+    from pgn_fairseq.text.subword import train_sentencepiece
+
+    sample = train.select(slice(None, None, 1 + train.characters // _SENTENCEPIECE_SAMPLE))
+    texts = (text for pair in sample for text in (pair.source, pair.target))
+    return train_sentencepiece(texts, config.lowercase, config.sentencepiece_size)
+
+
+def _encode(name: str, spool: Spool, tokenizer: Tokenizer, workers: int | None) -> Iterator[EncodedBatch]:
+    if workers is None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        workers = min(cores, _MOST_WORKERS, 1 + spool.characters // _CHARACTERS_PER_WORKER)
+    with _progress(f"tokenizing {name}", total=len(spool)) as progress:
+        for batch in encode_batches(tokenizer, spool.batches(BATCH_CHARACTERS), workers):
+            progress.update(len(batch.sizes[SOURCE]))
+            yield batch
