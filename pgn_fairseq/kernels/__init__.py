@@ -1,0 +1,1 @@
+"""Faster forms of the hot spots of `network`, with the same results."""

@@ -1,0 +1,44 @@
+"""How kernels are compiled, cached and threaded."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import torch
+from numba.core.codegen import get_host_cpu_features
+
+CPU_FEATURES: str = get_host_cpu_features()
+
+# Everything but "no infinities": scores of impossible words are -inf.
+_FAST_MATH = {"nnan", "nsz", "arcp", "contract", "afn", "reassoc"}
+# Numba notices a change to a kernel's own file, but not to the files whose functions it inlines.
+_SOURCE_DIGEST = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
+
+# torch runs on OpenMP; a second pool of spinning threads would compete with it.
+numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that kernels call."""
+    return numba.njit(fastmath=_FAST_MATH, error_model="numpy", no_cpython_wrapper=True)(function)
+
+
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile a `prange` loop. The result takes CPU tensors and uses as many threads as torch."""
+    function.__qualname__ += f"_{_SOURCE_DIGEST:08x}"
+    compiled = numba.njit(fastmath=_FAST_MATH, error_model="numpy", parallel=True, nogil=True)(function)
+    try:  # noqa: SIM105
+        compiled.enable_caching()
+    except RuntimeError:
+        pass  # Neither the package's folder nor the user's cache is writable: compile in each process.
+
+    def run(*arguments: Any) -> None:
+        threads = torch.get_num_threads()
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)  # Starting Numba's pool resets OpenMP's thread count.
+        compiled(*(a.detach().numpy() if isinstance(a, torch.Tensor) else a for a in arguments))
+
+    return run

@@ -1,0 +1,66 @@
+"""The network with its hot spots replaced: by kernels on a CPU, by torch's own on other devices."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from pgn_fairseq.kernels import scan, softmax
+from pgn_fairseq.kernels.gru import run_gru
+from pgn_fairseq.kernels.products import Linear
+from pgn_fairseq.network.model import Encoded, PointerGenerator
+
+
+class FastPointerGenerator(PointerGenerator):
+    product_dtype = torch.float32  # bfloat16 rounds the operands of the large products, and nothing else.
+
+    @property
+    def uses_kernels(self) -> bool:
+        return self.v.is_cpu and self.v.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+    def linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        if not self.uses_kernels:
+            return super().linear(inputs, weight, bias)
+        outputs = Linear.apply(inputs.flatten(0, -2), weight, bias, self.product_dtype)
+        return outputs.unflatten(0, inputs.shape[:-1])
+
+    def run_gru(self, gru: Any, inputs: Tensor, mask: Tensor, initial: Tensor | None) -> tuple[Tensor, Tensor]:
+        if not self.uses_kernels:
+            return super().run_gru(gru, inputs, mask, initial)
+        return run_gru(gru, inputs, mask, initial, self.product_dtype)
+
+    def step_gru(self, gru: Any, inputs: Tensor, hidden: Tensor) -> Tensor:
+        if not self.uses_kernels:
+            return super().step_gru(gru, inputs, hidden)
+        fed = self.linear(inputs, gru.weight_ih_l0, gru.bias_ih_l0)
+        recurred = self.linear(hidden, gru.weight_hh_l0, gru.bias_hh_l0)
+        split = 2 * gru.hidden_size
+        reset, update = (fed[..., :split] + recurred[..., :split]).sigmoid().chunk(2, -1)
+        new = torch.addcmul(fed[..., split:], reset, recurred[..., split:]).tanh()
+        return new.lerp(hidden, update)
+
+    def attend(self, queries: Tensor, coverage: Tensor, encoded: Encoded) -> Tensor:
+        if torch.is_grad_enabled():
+            # Recomputing the tanh in the backward pass keeps (B, T, S, 2H) out of memory.
+            plain = super().attend
+            return checkpoint(plain, queries, coverage, encoded, use_reentrant=False, preserve_rng_state=False)
+        if not self.uses_kernels:
+            return super().attend(queries, coverage, encoded)
+        return scan.attend(queries, encoded.keys, coverage, encoded.mask, self.coverage_vector, self.v)
+
+    def attend_all(self, queries: Tensor, mask: Tensor, encoded: Encoded) -> Tensor:
+        if not self.uses_kernels:
+            return super().attend_all(queries, mask, encoded)
+        return scan.CoverageScan.apply(queries, encoded.keys, mask, encoded.mask, self.coverage_vector, self.v)
+
+    def vocab_log_probs(self, features: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+        if not self.uses_kernels:
+            return super().vocab_log_probs(features, ids)
+        return softmax.VocabLogProbs.apply(features, self.output_table, ids, self.product_dtype)
+
+    def log_normalizer(self, logits: Tensor) -> Tensor:
+        return softmax.log_normalizer(logits) if self.uses_kernels else super().log_normalizer(logits)
+
+    def best_words(self, logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        return softmax.best_words(logits, count) if self.uses_kernels else super().best_words(logits, count)

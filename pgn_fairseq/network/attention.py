@@ -1,0 +1,29 @@
+"""Additive attention with coverage (See et al. 2017, eq. 10 to 12)."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def attention_weights(
+    queries: Tensor,  # (B, K, 2H), W_s s_t + b
+    keys: Tensor,  # (B, S, 2H), W_h h_i
+    coverage: Tensor,  # (B, K, S)
+    source_mask: Tensor,  # (B, S)
+    w_c: Tensor,  # (2H,)
+    v: Tensor,  # (2H,)
+) -> Tensor:  # (B, K, S), fp32
+    """One step for K hypotheses that share a source."""
+    features = keys[:, None] + queries[:, :, None] + coverage[..., None].to(keys.dtype) * w_c.to(keys.dtype)
+    energies = (features.tanh() @ v).float()
+    return energies.masked_fill(~source_mask[:, None], -torch.inf).softmax(-1)
+
+
+def coverage_before(attention: Tensor) -> Tensor:  # (B, T, S) -> (B, T, S)
+    """Attention summed over earlier steps only, so zero at the first."""
+    return F.pad(attention.cumsum(1), (0, 0, 1, -1))
+
+
+def coverage_loss(attention: Tensor) -> Tensor:  # (B, T, S) -> (B, T)
+    """How much of each step's attention falls where attention has been already."""
+    return torch.minimum(attention, coverage_before(attention)).sum(-1)
