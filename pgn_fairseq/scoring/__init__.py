@@ -1,0 +1,1 @@
+"""ROUGE, BLEU, chrF, and figures on repetition and copying."""

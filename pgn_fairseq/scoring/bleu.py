@@ -1,0 +1,77 @@
+"""BLEU and chrF by sacrebleu, as counts that add up over examples.
+
+sacrebleu has no public call for such counts. The two private ones used here are those of its own
+significance tests, and our tests compare the results with its public `corpus_score`.
+"""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import TYPE_CHECKING
+
+import regex
+
+from pgn_fairseq.scoring.units import UNSPACED, given_references, split_words
+from pgn_fairseq.text.lines import from_line
+
+if TYPE_CHECKING:
+    from sacrebleu.metrics.base import Metric
+
+# An English text that quotes a Chinese name stays below this share of its words; Chinese text
+# full of Latin terms stays above it.
+_UNSPACED_SHARE = 0.3
+_CHINESE_SHARE = 0.9  # Of the unspaced characters. About half of Japanese is kana.
+
+
+def bleu_tokenizer(references: list[list[str]]) -> str:
+    """`13a`, sacrebleu's default; `zh` for Chinese; `char` for other scripts without spaces."""
+    initials = "".join(word[0] for own in references for text in own for word in split_words(text))
+    unspaced = len(regex.findall(f"[{UNSPACED}]", initials))
+    if unspaced <= _UNSPACED_SHARE * len(initials):
+        return "13a"
+    return "zh" if len(regex.findall(r"\p{Han}", initials)) >= _CHINESE_SHARE * unspaced else "char"
+
+
+def bleu_metric(tokenizer: str, lowercase: bool = False) -> "Metric":
+    from sacrebleu.metrics import BLEU
+
+    return BLEU(tokenize=tokenizer, lowercase=lowercase, force=True)
+
+
+def chrf_metric(lowercase: bool = False) -> "Metric":
+    from sacrebleu.metrics import CHRF
+
+    return CHRF(lowercase=lowercase)
+
+
+def example_statistics(metric: "Metric", outputs: list[str], references: list[list[str]]) -> list[list[int]]:
+    """One row of counts for each example."""
+    examples = [
+        (_flat(output), [_flat(text) for text in given_references(own)])
+        for output, own in zip(outputs, references, strict=True)
+    ]
+    if not examples:
+        return []
+    # sacrebleu takes one stream for each reference, with None where an example has fewer.
+    streams = list(zip_longest(*(own for _, own in examples)))
+    return metric._extract_corpus_statistics([output for output, _ in examples], streams)
+
+
+def score_from_statistics(metric: "Metric", totals: Sequence[float]) -> float:
+    return float(metric._compute_score_from_stats([int(total) for total in totals]).score)
+
+
+def bleu_statistics(
+    outputs: list[str], references: list[list[str]], tokenizer: str, lowercase: bool = False
+) -> list[int]:
+    """Ten counts to sum over batches: the two lengths, then matched and all n-grams for n = 1 to 4."""
+    rows = example_statistics(bleu_metric(tokenizer, lowercase), outputs, references)
+    return [sum(row[column] for row in rows) for column in range(10)]
+
+
+def bleu_from_statistics(stats: Sequence[float]) -> float:
+    return score_from_statistics(bleu_metric("none"), stats)
+
+
+def _flat(text: str) -> str:
+    """On one line, since the 13a tokenizer glues together a line that ends in a hyphen and the next."""
+    return from_line(text).replace("\n", " ")

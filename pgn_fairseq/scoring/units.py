@@ -1,0 +1,41 @@
+"""What scores count as a word and as a sentence, in any script."""
+
+import unicodedata
+
+import regex
+
+from pgn_fairseq.text.lines import from_line
+
+# Scripts that are written without spaces, and so are scored by character.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_ALPHANUMERIC = r"\p{L}\p{Nd}\p{Nl}"
+_MARKS = r"\p{M}\u200c\u200d"  # Vowel signs, accents and joiners belong to the letter before them.
+_WORD = regex.compile(
+    rf"[[{_ALPHANUMERIC}]&&[{UNSPACED}]][{_MARKS}]*|(?:[[{_ALPHANUMERIC}]--[{UNSPACED}]][{_MARKS}]*)+",
+    regex.VERSION1,
+)
+_ABBREVIATION = r"(?:(?<![\w'’])\p{L}|\b(?i:mr|mrs|ms|dr|prof|st|mt|jr|sr|gen|gov|sen|rep|lt|sgt|vs))"
+_SENTENCE_END = regex.compile(
+    rf"""
+    (?: (?<!{_ABBREVIATION})\. | [!?؟۔।॥] ) ["'”’»)\]]*+ (?=\s) \K
+    | [。！？]++ [”’」』）]*+ \K
+    | \n
+    """,
+    regex.VERBOSE,
+)
+
+
+def split_words(text: str) -> list[str]:
+    """Lower-cased runs of letters and digits. For ASCII text these are rouge-score's own tokens."""
+    return _WORD.findall(unicodedata.normalize("NFC", from_line(text).lower()))
+
+
+def split_sentences(text: str) -> list[str]:
+    """Split at line breaks and at closing punctuation, but not after an initial or a title."""
+    return [sentence.strip() for sentence in _SENTENCE_END.split(from_line(text)) if sentence.strip()]
+
+
+def given_references(references: list[str]) -> list[str]:
+    """One example's references, less the blanks that pad files with fewer references than others."""
+    texts = [from_line(reference) for reference in references]
+    return [text for text in texts if text.strip()] or [""]
