@@ -1,0 +1,1 @@
+"""A trace of one decoding, and the page that shows it."""

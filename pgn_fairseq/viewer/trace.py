@@ -1,0 +1,34 @@
+"""Why the model wrote each word."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class SourceToken:
+    token: str  # As the model sees it.
+    text: str  # As a reader sees it, with the space before it.
+    unknown: bool  # Outside the model's vocabulary.
+
+
+@dataclass
+class OutputToken:
+    token: str
+    text: str
+    unknown: bool
+    p_gen: float  # The copy gate: the weight of generating, against copying, at this step.
+    copy_share: float  # The part of this token's probability that came from copying.
+    attention: list[float]  # One weight for each source token.
+
+
+@dataclass
+class Trace:
+    source: list[SourceToken]  # Ends with `</s>`, whose text is empty.
+    output: list[OutputToken]  # Without the final `</s>`.
+    text: str  # The whole output.
+    truncated: bool  # The input was longer than the part in `source`.
+
+    def _repr_html_(self) -> str:
+        """Notebooks call this to draw the trace."""
+        from pgn_fairseq.viewer.page import render_frame  # That module imports this one.
+
+        return render_frame(self)
