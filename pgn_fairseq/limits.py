@@ -8,5 +8,5 @@ MAX_RECORD_CHARACTERS = 10_000_000
 MAX_NESTING_DEPTH = 100
 # Unpacked. A workbook's texts are held in memory, unlike those of the other formats.
 MAX_WORKBOOK_BYTES = 1_000_000_000
-# Title rows and the header must lie within this many rows that are not empty.
+# The header must lie within this many rows that are not empty, and JSON's fields within this many records.
 MAX_HEADER_ROW = 20

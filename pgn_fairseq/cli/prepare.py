@@ -1,6 +1,7 @@
 """`pgn prepare`: pairs of texts to a folder for fairseq-train."""
 
 import argparse
+import sys
 from dataclasses import fields
 from pathlib import Path
 
@@ -48,4 +49,10 @@ def run(args: argparse.Namespace) -> None:
 
     config = PrepareConfig(**{field.name: getattr(args, field.name) for field in fields(PrepareConfig)})
     paths = {split: getattr(args, split) for split in _SPLIT_HELP if getattr(args, split)}
-    prepare(paths, args.out, config)
+    prepare(paths, args.out, config, tell=_print)
+
+
+def _print(message: str) -> None:
+    """A column's or a file's name need not fit the terminal's encoding."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(message.encode(encoding, "backslashreplace").decode(encoding), flush=True)

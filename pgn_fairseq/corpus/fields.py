@@ -1,8 +1,8 @@
 """Which columns of a table, or keys of a record, the user means."""
 
+import dataclasses
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
@@ -41,12 +41,14 @@ class Field(NamedTuple):
         return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 10 else None
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Selection:
     """The fields to read. `tell` is given each choice that was made, in words."""
 
     fields: tuple[Field, ...]
     tell: Callable[[str], None] = lambda _: None
+    # The names chosen in the first file. Later files may have their columns in another order.
+    settled: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def flags(self) -> str:
@@ -55,6 +57,8 @@ class Selection:
     def by_name(self, columns: Sequence[str]) -> list[int] | None:
         """The index of each field, if the columns' names settle it."""
         keys = [canonical(column) for column in columns]
+        if self.settled and all(key in keys for key in self.settled):
+            return [keys.index(key) for key in self.settled]
         given = {canonical(field.name) for field in self.fields if field.name is not None}
         found = []
         for field in self.fields:
@@ -84,7 +88,11 @@ class Selection:
             elif len(free) == 1 and len(self.fields) == len(numbers) + 1:
                 found.append(free[0])
             elif len(free) == 2 and not numbers:
-                found.append(free[field.side])
+                first, second = (canonical(columns[index]) for index in free)
+                backwards = (
+                    first in _NAMES[TARGET] - _NAMES[SOURCE] or second in _NAMES[SOURCE] - _NAMES[TARGET]
+                )
+                found.append((free[::-1] if backwards else free)[field.side])
             else:
                 return None
         return found
@@ -101,6 +109,8 @@ class Selection:
                 raise PgnError(
                     f'{file} has {len(alike)} {noun}s called "{name.strip()}". Rename all but one.'
                 )
+        if not self.settled and all(field.name is None for field in self.fields):
+            self.settled.extend(canonical(columns[index]) for index in found)
         self.announce(file, [f'{noun} "{columns[index].strip()}"' for index in found])
         return found
 
@@ -116,7 +126,8 @@ class Selection:
             if field.name is None or canonical(field.name) in keys or 0 < (field.number or 0) <= len(columns):
                 continue
             return PgnError(
-                f'{file} has no {noun} "{field.name}"; its {noun}s are {listed}. Choose one with {field.flag}.'
+                f'{file} has no {noun} "{field.name}"; its {noun}s are {listed}. '
+                f"Choose one with {field.flag}."
             )
         if len(shown) < len(self.fields):
             return PgnError(

@@ -97,12 +97,20 @@ def _read_parallel(sources: Input, targets: Input) -> Iterator[Pair]:
                 line and line.strip() for line in lines
             )  # Blank last lines shift nothing.
             continue
-        for file, line in zip((sources, targets), lines, strict=True):
-            if number == 1 and not line.endswith("\n") and "\r" in line.strip():
-                raise PgnError(f"{file} ends its lines with CR alone. Save it with LF or CRLF line ends.")
+        if number == 1:
+            _check_first_line(sources, lines[0])
+            _check_first_line(targets, lines[1])
         yield Pair(f"{sources}, line {number}", *(from_line(line.strip()).strip() for line in lines))
     if surplus:
         raise PgnError(
             f"{sources} has {counts[0]} lines and {targets} has {counts[1]}. "
             "Line N of the one must belong to line N of the other: find where they part, and mend it."
         )
+
+
+def _check_first_line(file: Input, line: str) -> None:
+    """Two faults after which a file is still valid text, and would be trained on."""
+    if not line.endswith("\n") and "\r" in line.strip():
+        raise PgnError(f"{file} ends its lines with CR alone. Save it with LF or CRLF line ends.")
+    if line.count("\0") > max(1, len(line) / 3):
+        raise PgnError(f"{file}, line 1 is full of NUL bytes. Save it as UTF-8, or try --encoding utf-16-le.")

@@ -17,10 +17,8 @@ class Record(NamedTuple):
     values: list[Any]  # One for each selected field.
 
 
-def too_long(place: str) -> PgnError:
-    return PgnError(
-        f"{place} is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters. Split or remove it."
-    )
+def too_long(place: str, remedy: str = "Split or remove it.") -> PgnError:
+    return PgnError(f"{place} is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters. {remedy}")
 
 
 def flatten(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -60,7 +60,7 @@ class Input:
             yield Input(copy.name, self.encoding, copy_of=self.path)
 
     def pieces(self, size: int, newline: str = "\n") -> Iterator[str]:
-        """The text line by line, with line ends and without a byte-order mark. Longer lines come in pieces."""
+        """The lines, with their ends and without a byte-order mark. Those over `size` come in pieces."""
         with self.open() as file:
             try:
                 text = io.TextIOWrapper(file, self.encoding, newline=newline)

@@ -4,7 +4,7 @@ import re
 
 from pgn_fairseq.text.symbols import LINE_BREAK
 
-_WRITTEN_BREAK = re.compile(f" ?(?<![^ ]){LINE_BREAK}(?![^ ]) ?")
+_WRITTEN_BREAK = re.compile(rf"\s?(?<!\S){LINE_BREAK}(?!\S)\s?")
 # Some programs end a line at each of these, which would shift every later line for them.
 _OTHER_LINE_ENDS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 

@@ -15,14 +15,15 @@ WORD_START = "▁"
 # Kept from sentencepiece, which would turn its own space mark into a space, and reserves NUL and U+2585.
 _ESCAPES = spelled_out(ODD_SPACES + WORD_START + "\0▅")
 _UNESCAPES = {token: character for character, token in _ESCAPES.items()}
-_ESCAPED = re.compile(f"([{''.join(_ESCAPES)}])")
+# Nor can it take half of a surrogate pair, which a Python string may hold.
+_KEPT_OUT = re.compile(f"([{''.join(_ESCAPES)}\ud800-\udfff])")
 _LONGEST_SENTENCE = 2000
 
 
 def _segments(line: str) -> list[str]:
     """Stretches for sentencepiece and single characters to escape. Every word follows one space."""
     spaced = "".join(" " + word for word in line.split(" ") if word)
-    return [segment for segment in _ESCAPED.split(spaced) if segment]
+    return [segment for segment in _KEPT_OUT.split(spaced) if segment]
 
 
 class SentencepieceTokenizer(Tokenizer):
@@ -44,8 +45,8 @@ class SentencepieceTokenizer(Tokenizer):
     def _encode_line(self, line: str) -> list[str]:
         tokens = []
         for segment in _segments(line):
-            if segment in _ESCAPES:
-                tokens.append(_ESCAPES[segment])
+            if _KEPT_OUT.match(segment):
+                tokens.append(_ESCAPES.get(segment, segment))
                 continue
             for piece in self._processor.encode(segment, out_type=str):
                 # A run of unknown characters comes as one piece, which might spell a control symbol.
@@ -67,7 +68,7 @@ def train_sentencepiece(
         for text in texts
         for line in (text.lower() if lowercase else text).split("\n")
         for segment in _segments(line)
-        if segment not in _ESCAPES and segment != " "
+        if not _KEPT_OUT.match(segment) and segment != " "
         for start in range(0, len(segment), _LONGEST_SENTENCE)
     ]
     if not sentences:

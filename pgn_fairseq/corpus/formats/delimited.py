@@ -30,7 +30,10 @@ def read(file: Input, selection: Selection) -> Iterator[Record]:
         dialect: dict[str, Any] = {"quoting": csv.QUOTE_MINIMAL if _tsv_is_quoted(file) else csv.QUOTE_NONE}
     else:
         dialect = {"skipinitialspace": True}
-    rows = (row for row, _ in _rows(file, delimiter=separator, strict=True, **dialect))
+
+    def rows() -> Iterator[Row]:
+        return (row for row, _ in _rows(file, delimiter=separator, strict=True, **dialect))
+
     return read_grid(str(file), rows, selection, ragged=False)
 
 
@@ -44,7 +47,8 @@ def _rows(file: Input, **dialect: Any) -> Iterator[tuple[Row, list[str]]]:
         for line in file.lines(newline=""):
             length = len(line) + (length if taken else 0)
             if length > MAX_RECORD_CHARACTERS + 2:
-                raise _Malformed(f"{too_long(f'{file}, line {start}: the row')} Or is a quote left open?")
+                remedy = "Close the quote that is left open, or split the row."
+                raise _Malformed(*too_long(f"{file}, line {start}: the row", remedy).args)
             taken.append(line)
             yield line
 
@@ -62,7 +66,7 @@ def _rows(file: Input, **dialect: Any) -> Iterator[tuple[Row, list[str]]]:
 
 def _separator(file: Input, selection: Selection) -> str:
     expected = "," if file.suffix == ".csv" else "\t"
-    evenness = {}
+    evenness, one_column = {}, False
     for separator in dict.fromkeys(expected + _SEPARATORS):
         head: list[Row] = []
         with suppress(_Malformed):  # The wrong separator misplaces quotes.
@@ -70,13 +74,14 @@ def _separator(file: Input, selection: Selection) -> str:
         header = named_header(head, selection)
         if header is not None and len(head[header].cells) > 1:
             return separator
+        one_column |= header is not None
         widths = Counter(len(row.cells) for row in head if len(row.cells) > 1)
         evenness[separator] = max(widths.values(), default=0) / max(1, len(head))
     # Lines of prose can have equally many commas by chance, so a file not named as a table needs tabs.
     if file.suffix not in (".csv", ".tsv", ".tab") and all(field.name is None for field in selection.fields):
         return expected
     best = max(_SEPARATORS, key=evenness.__getitem__)
-    return best if evenness[best] > 0.5 else expected
+    return best if evenness[best] > 0.5 and not one_column else expected
 
 
 def _tsv_is_quoted(file: Input) -> bool:

@@ -1,7 +1,7 @@
 """Rows of cells, from a CSV file or a sheet: where the header is, and which rows are data."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import dropwhile, islice
 from statistics import mode
 from typing import NamedTuple
 
@@ -47,24 +47,31 @@ def named_header(head: Sequence[Row], selection: Selection) -> int | None:
     return best if head[best].filled >= min(2, _usual_fill(head)) or len(head[best].cells) == 1 else None
 
 
-def read_grid(file: str, rows: Iterator[Row], selection: Selection, ragged: bool) -> Iterator[Record]:
+def read_grid(
+    file: str, rows: Callable[[], Iterator[Row]], selection: Selection, ragged: bool
+) -> Iterator[Record]:
     """`ragged` allows rows of any length. In a text file those betray a stray separator or line break."""
-    head = list(first_rows(rows))
+    head = list(first_rows(rows()))
     if not head:
         return
     first, has_header, columns = _layout(file, head, selection)
-    model = head[first].cells
-    header = [canonical(cell) for cell in model] if has_header else None
-    for row in chain(head[first + has_header :], rows):
-        if not row.filled:
+    model = head[first]
+    header = [canonical(cell) for cell in model.cells] if has_header else None
+    usual_length = mode(
+        len(row.cells) for row in reversed(head)
+    )  # Some programs end each row with a separator.
+    for row in islice(dropwhile(lambda row: row.place != model.place, rows()), has_header, None):
+        # `""` is how an empty text is written in a table of one column.
+        if not row.filled and not len(row.cells) == len(model.cells) == 1:
             continue
         # Files that were joined end to end repeat their header.
         if header and max(map(len, row.cells)) < 200 and [canonical(cell) for cell in row.cells] == header:
             continue
-        if not ragged and (row.extent > len(model) or len(row.cells) <= max(columns)):
+        fits = max(columns) < len(row.cells) <= max(len(model.cells), usual_length)
+        if not ragged and (not fits or row.extent > len(model.cells)):
             raise PgnError(
                 f"{row.place} has {len(row.cells)} cell(s) where the {'header' if header else 'first row'} "
-                f"has {len(model)}. Put double quotes around a cell that holds the separator or a line break."
+                f"has {len(model.cells)}. Put double quotes around a cell with the separator or a line break."
             )
         yield Record(row.place, [row.cells[index] if index < len(row.cells) else "" for index in columns])
 
@@ -88,7 +95,7 @@ def _layout(file: str, head: list[Row], selection: Selection) -> _Layout:
     used = [
         any(row.cells[index : index + 1] not in ([], [""]) for row in head[first:]) for index in range(width)
     ]
-    columns = selection.by_position(["text" if is_used else "" for is_used in used])
+    columns = selection.by_position(["unnamed" if is_used else "" for is_used in used])
     if columns is None or (not numbers and any(_numbers_rows(head[first:], index) for index in columns)):
         raise PgnError(
             f"{file} has {width} column(s) and no header. Give {selection.flags} as numbers from 1"

@@ -10,9 +10,10 @@ from pgn_fairseq.corpus.fields import Selection, canonical
 from pgn_fairseq.corpus.records import Record, flatten, too_long
 from pgn_fairseq.corpus.streams import Input
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.limits import MAX_NESTING_DEPTH, MAX_RECORD_CHARACTERS
+from pgn_fairseq.limits import MAX_HEADER_ROW, MAX_NESTING_DEPTH, MAX_RECORD_CHARACTERS
 
 _BLOCK = 2**16
+_LINES_SUFFIXES = (".jsonl", ".ndjson")
 _NOT_SPACE = re.compile(r"\S")
 # Numbers stay as they were typed. NaN is how pandas and Python write a missing value.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
@@ -56,14 +57,14 @@ class _Scanner:
                 # Only a fault at the window's edge, or an open string, may be mended by reading on.
                 cut = error.msg.startswith("Unterminated") or len(self._window) - error.pos < 20
                 if cut and len(self._window) - self._at > MAX_RECORD_CHARACTERS + 20:
-                    raise too_long(f"{place}: the record") from None
+                    raise _too_long(place) from None
                 fault = error.msg.removesuffix(" at").removesuffix(" starting").lower()
                 line = self._line + self._window.count("\n", self._at, error.pos)
                 if not (cut and self._extend()):
                     raise self.broken(fault + (f" on line {line}" if line != self._line else "")) from None
                 continue
             if end - self._at > MAX_RECORD_CHARACTERS:
-                raise too_long(f"{place}: the record")
+                raise _too_long(place)
             if len(self._window) - end > 2 or not self._extend():  # A number may go on past the edge.
                 self._move_to(end)
                 _check_depth(value, place)
@@ -85,6 +86,12 @@ class _Scanner:
         if pieces:
             self._window, self._at = self._window[self._at :] + "".join(pieces), 0
         return bool(pieces)
+
+
+def _too_long(place: str) -> PgnError:
+    return too_long(
+        f"{place}: the record", "Split it; if it holds all pairs, save them as an array or as JSON Lines."
+    )
 
 
 def _too_deep(place: str) -> PgnError:
@@ -123,7 +130,7 @@ def _lines_are_rows(file: Input) -> bool:
         return False
     for _ in _array_items(scanner):
         pass
-    return bool(scanner.peek()) or file.suffix in (".jsonl", ".ndjson")
+    return bool(scanner.peek()) or file.suffix in _LINES_SUFFIXES
 
 
 def _values(file: Input) -> Iterator[tuple[str, Any]]:
@@ -145,25 +152,29 @@ def _fields(value: object) -> dict[str, Any]:
     return {"1": value}
 
 
-def _wrapped_records(value: object) -> list[Any] | None:
-    """The list in `{"data": [{...}, ...]}`."""
-    lists = [
-        item
-        for item in _fields(value).values()
-        if isinstance(item, list) and item and isinstance(item[0], dict)
-    ]
-    return lists[0] if isinstance(value, dict) and len(lists) == 1 else None
+def _inner_records(whole: dict[str, Any], selection: Selection) -> list[Any]:
+    """The records of a file that is one object: `{"data": [{...}, ...]}`, or a list for each column."""
+    lists = [value for value in whole.values() if isinstance(value, list) and value]
+    of_records = [value for value in lists if isinstance(value[0], dict)]
+    if len(of_records) == 1 and not selection.by_name(list(whole)):
+        return of_records[0]
+    if len(lists) == len(whole) and len(set(map(len, lists))) == 1:
+        return [dict(zip(whole, row, strict=True)) for row in zip(*lists, strict=True)]
+    return []
 
 
 def read(file: Input, selection: Selection) -> Iterator[Record]:
     values = _values(file)
-    head = list(islice(values, 2))
-    if len(head) == 1 and not selection.by_name(list(_fields(head[0][1]))):
-        inner = _wrapped_records(head[0][1]) or []
+    head = list(islice(values, MAX_HEADER_ROW))
+    if len(head) == 1 and file.suffix not in _LINES_SUFFIXES and _Scanner(file).peek() == "{":
+        inner = _inner_records(_fields(head[0][1]), selection)
         head = [(f"{file}, record {number}", value) for number, value in enumerate(inner, 1)] or head
     if not head:
         return
     columns = list(_fields(head[0][1]))
+    for _, value in head[1:MAX_HEADER_ROW]:  # So that a first record which lacks a field gets the blame.
+        known = set(map(canonical, columns))
+        columns += [name for name in _fields(value) if canonical(name) not in known]
     names = [columns[index] for index in selection.choose(str(file), columns, "field")]
     for place, value in chain(head, values):
         fields = _fields(value)

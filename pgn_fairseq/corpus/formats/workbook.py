@@ -5,6 +5,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any
 
 from pgn_fairseq.corpus.fields import Selection
@@ -31,7 +32,9 @@ def read(file: Input, selection: Selection) -> Iterator[Record]:
                 f"Name columns that only one has with {selection.flags}, or save that sheet as its own file."
             )
         for sheet in fitting or [sheet for sheet, head in heads if head][:1]:
-            yield from read_grid(f'{file}, sheet "{sheet.title}"', _rows(file, sheet), selection, ragged=True)
+            yield from read_grid(
+                f'{file}, sheet "{sheet.title}"', partial(_rows, file, sheet), selection, ragged=True
+            )
 
 
 @contextmanager
@@ -64,7 +67,8 @@ def _rows(file: Input, sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # Some programs state too few rows, and openpyxl would stop there.
     for number, cells in enumerate(sheet.iter_rows(), 1):
         place = f'{file}, sheet "{sheet.title}", row {number}'
-        yield Row(place, [_text(cell, place) for cell in cells])
+        if any(cell.value is not None for cell in cells):
+            yield Row(place, [_text(cell, place) for cell in cells])
 
 
 def _text(cell: Any, place: str) -> str:

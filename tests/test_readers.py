@@ -1,0 +1,329 @@
+import csv
+import datetime
+import gzip
+import io
+import json
+import sys
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pgn_fairseq.corpus import read_references, read_texts
+from pgn_fairseq.corpus.fields import SOURCE, TARGET, Field, Selection
+from pgn_fairseq.corpus.formats import json_values, workbook
+from pgn_fairseq.corpus.pairs import read_pairs
+from pgn_fairseq.corpus.streams import Input
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.limits import MAX_NESTING_DEPTH, MAX_RECORD_CHARACTERS
+
+PAIRS = [
+    ('Zoë said "no", twice.', "Zoë refused."),
+    ("It rained; we left.\nIt cleared.", "007"),
+    ("NA", "null"),
+]
+CLEAN = (
+    'source,target\n"Zoë said ""no"", twice.",Zoë refused.\n"It rained; we left.\nIt cleared.",007\nNA,null\n'
+)
+RECORDS = [{"source": source, "target": target} for source, target in PAIRS]
+LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+
+seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+cells = st.text("ab \"',;|\t\n\\é中{[", min_size=1, max_size=8).map(lambda text: f"{text}x".strip())
+tables = st.lists(st.tuples(cells, cells), min_size=1, max_size=5)
+
+
+@pytest.fixture(scope="module")
+def save(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("readers")
+
+    def write(name, content):
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return folder / name
+
+    return write
+
+
+def pairs(*paths, source=None, target=None, encoding="utf-8", tell=lambda _: None):
+    fields = Field(SOURCE, source, "--source-field"), Field(TARGET, target, "--target-field")
+    files = [Input(str(path), encoding) for path in paths]
+    return [(pair.source, pair.target) for pair in read_pairs(files, Selection(fields, tell))]
+
+
+def table(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def xlsx(**sheets):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(content)
+    return content.getvalue()
+
+
+def parquet(records):
+    content = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), content)
+    return content.getvalue()
+
+
+def tf_example(**features):
+    def field(number, content):
+        assert len(content) < 128  # Its length fits one byte.
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    entries = [
+        field(1, name.encode()) + field(2, field(1, field(1, text))) for name, text in features.items()
+    ]
+    message = field(1, b"".join(field(1, entry) for entry in entries))
+    return len(message).to_bytes(8, "little") + message
+
+
+SAME_DATA = {
+    "clean.csv": CLEAN,
+    "windows.CSV": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old_mac.csv": CLEAN.replace("\n", "\r"),
+    "packed.csv.gz": gzip.compress(CLEAN.encode()),
+    "semicolons.csv": table([["source", "target"], *PAIRS], delimiter=";"),
+    "excel_hint.csv": "sep=;\n" + table([["source", "target"], *PAIRS], delimiter=";"),
+    "titled.csv": "Our corpus, May\nTarget,\n\n" + CLEAN,
+    "empty_rows.csv": table([[], ["source", "target"], ["", ""], *PAIRS[:2], [], [" "], PAIRS[2], []]),
+    "untidy_names.csv": table([[" Target ", "ID", "SOURCE"], *((t, 1, s) for s, t in PAIRS)]),
+    "row_ends.csv": table([["source", "target"], *((s, t, "") for s, t in PAIRS)]),
+    "joined.csv": table([["source", "target"], PAIRS[0], ["\ufeffsource", "target"], *PAIRS[1:]]),
+    "headless.csv": table(PAIRS),
+    "half_known.csv": table([["", "summary", "Story"], *((0, t, s) for s, t in PAIRS)]),
+    "quoted.tsv": table([["source", "target"], *PAIRS], delimiter="\t"),
+    "unnamed_format.txt": table([["source", "target"], *PAIRS], delimiter="\t"),
+    "array.json": json.dumps(RECORDS, indent=2),
+    "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
+    "columns.json": json.dumps({"source": [s for s, _ in PAIRS], "target": [t for _, t in PAIRS]}),
+    "lines.json": LINES,
+    "spaced.jsonl": "\ufeff" + LINES.replace("\n", "\r\n\r\n"),
+    "rows.jsonl": "".join(json.dumps(pair) + "\n" for pair in PAIRS),
+    "sentences.jsonl": "".join(json.dumps({"src": s.split("\n"), "tgt": t}) + "\n" for s, t in PAIRS),
+    "table.parquet": parquet(RECORDS),
+    "book.xlsx": xlsx(Notes=[["By", "Ann"]], Data=[["Corpus"], [], ["Source", "Target"], *PAIRS]),
+}
+
+
+@pytest.mark.parametrize("name", SAME_DATA)
+def test_every_form_gives_the_same_pairs(save, name):
+    assert pairs(save(name, SAME_DATA[name])) == PAIRS
+
+
+@pytest.mark.parametrize("name", ["clean.csv", "packed.csv.gz", "lines.json", "table.parquet", "book.xlsx"])
+def test_a_table_is_read_from_standard_input(save, monkeypatch, name):
+    with save(name, SAME_DATA[name]).open() as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        assert list(read_texts("-", "target")) == [target for _, target in PAIRS]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@seeded
+@given(rows=tables)
+def test_what_the_csv_module_writes_is_read_back(save, separator, quoting, rows):
+    content = table([["source", "target"], *rows], delimiter=separator, quoting=quoting)
+    assert pairs(save("any.csv", content)) == rows
+
+
+@seeded
+@given(rows=tables, indent=st.sampled_from([None, 1]), block=st.integers(1, 9))
+def test_json_is_read_back_wherever_its_blocks_end(save, rows, indent, block):
+    records = [{"n": -1.5e-30, "ok": True, "source": source, "target": target} for source, target in rows]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_values, "_BLOCK", block)
+        assert pairs(save("any.json", json.dumps(records, indent=indent))) == rows
+
+
+@seeded
+@given(
+    lines=st.lists(st.text('a \r\t\0\x0c\x85\u2028"', max_size=4).map(lambda s: s.rstrip("\r")), max_size=5)
+)
+def test_text_is_read_line_for_line(save, lines):
+    for end in ("\n", "\r\n"):
+        assert list(read_texts(save("any.txt", "".join(line + end for line in lines)))) == lines
+
+
+def test_the_tag_is_a_line_break_in_text_files_only(save):
+    assert list(read_texts(save("a.txt", "\ufeffa <n> b\n\nc"))) == ["a\nb", "", "c"]
+    assert list(read_texts(save("a.csv", "text\na <n> b\n"))) == ["a <n> b"]
+
+
+def test_one_column_keeps_its_empty_texts(save):
+    assert list(read_texts(save("a.csv", table([["text"], ["a; b"], [""], ["c; d"]])))) == [
+        "a; b",
+        "",
+        "c; d",
+    ]
+
+
+def test_a_list_is_several_references_but_one_text(save):
+    path = save("a.jsonl", '{"source": "s", "target": "a", "references": ["a", "b"]}\n')
+    assert list(read_references(path)) == list(read_references(path, "references")) == [["a", "b"]]
+    assert list(read_references(path, "target")) == [["a"]]
+    assert list(read_texts(path, "references")) == ["a\nb"]
+    assert list(read_texts(path)) == ["s"]
+
+
+def test_a_tsv_that_was_never_quoted_keeps_its_quotes(save):
+    rows = [('"Open quote', "a"), ('shut quote"', "b"), ('"Hello," he said.', '"c"')]
+    assert pairs(save("a.tsv", "source\ttarget\n" + "".join(f"{s}\t{t}\n" for s, t in rows))) == rows
+
+
+def test_fields_by_number(save):
+    rows = [[1, "Hund", "dog"], [2, "Katze", "cat"]]
+    expected = [("dog", "Hund"), ("cat", "Katze")]
+    assert pairs(save("a.csv", table(rows)), source="3", target="2") == expected
+    assert pairs(save("a.csv", table([["id", "text", "summary"], *rows])), source="3", target="2") == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "write"), [("a.jsonl", lambda rows: json.dumps(rows[0])), ("a.parquet", parquet)]
+)
+def test_inner_fields_have_dotted_names(save, name, write):
+    path = save(name, write([{"id": 1, "translation": {"de": "Hund", "en": "dog"}}]))
+    assert pairs(path, source="translation.en", target="translation.de") == [("dog", "Hund")]
+
+
+def test_a_guess_is_told_and_holds_for_later_files(save):
+    told = []
+    first, second = save("1.csv", "de,en\nDas ist gut.,That is good.\n"), save("2.csv", "en,de\nYes.,Ja.\n")
+    assert pairs(first, second, tell=told.append) == [("Das ist gut.", "That is good."), ("Ja.", "Yes.")]
+    assert len(told) == 1
+    assert 'source is column "de", target is column "en"' in told[0]
+
+
+def test_numbers_stay_as_they_were_shown(save):
+    assert pairs(save("a.jsonl", '{"source": 1.50, "target": NaN}')) == [("1.50", "")]
+    rows = [["source", "target"], [3.0, 0.1 + 0.2], [datetime.date(2020, 1, 2), "a_x000D_\nb"]]
+    assert pairs(save("a.xlsx", xlsx(Data=rows))) == [("3", "0.3"), ("2020-01-02", "a\nb")]
+
+
+def test_story(save):
+    path = save("a.story", "One.\r\n\r\n@home two.\n\n@highlight\n\nFirst\n\n@highlight\n\nSecond")
+    assert pairs(path) == [("One.\n@home two.", "First\nSecond")]
+    assert list(read_references(path)) == [["First\nSecond"]]
+
+
+def test_tf_example_sentences_become_lines(save):
+    chunk = tf_example(article="zoë <s> left .".encode(), abstract=b"<s> a . </s> <s> b . </s>")
+    assert pairs(save("a.bin", chunk * 2), save("empty.bin", b"")) == [("zoë <s> left .", "a .\nb .")] * 2
+
+
+def test_parallel_text(save):
+    sources, targets = (
+        save("a.de", "eins <n> zwei\r\n\nx\ry\n\n\n"),
+        save("a.en.gz", gzip.compress(b"one\ntwo\nz")),
+    )
+    assert pairs(sources, targets) == [("eins\nzwei", "one"), ("", "two"), ("x\ry", "z")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a\nb\nc\n", r"a\.de has 3 lines and .*a\.en has 2"),
+        (b"a\rb\r", "CR alone"),
+        ("ab\ncd\n".encode("utf-16-le"), "NUL.*--encoding"),
+    ],
+)
+def test_bad_parallel_text(save, content, message):
+    with pytest.raises(PgnError, match=message):
+        pairs(save("a.de", content), save("a.en", "x\ny\n"))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_needs_the_flag(save, encoding):
+    path = save("a.csv", CLEAN.encode(encoding))
+    assert pairs(path, encoding=encoding) == PAIRS
+    with pytest.raises(PgnError, match=r"a\.csv, line [12]: the byte 0x.. is not utf-8.*--encoding"):
+        pairs(path)
+
+
+def test_a_bad_byte_is_placed_on_its_line(save):
+    with pytest.raises(PgnError, match="line 5001: the byte 0xe9"):
+        list(read_texts(save("a.txt", "zoë\n".encode() * 5000 + b"caf\xe9\n")))
+
+
+BAD_FILES = {
+    "stray_comma.csv": ("source,target\na,b\nc, d,e\n", "line 3 has 3 cell.*header has 2"),
+    "shifted.csv": ("source,target,note\na,b,\nc, d,e,\nf,g,\n", "line 3 has 4 cell.*header has 3"),
+    "stray_break.csv": ("source,target\na,b\nc\nd,e\n", "line 3 has 1 cell"),
+    "open_quote.csv": ('source,target\na,b\nc,"d\ne,f\n', "line 3: the row is not valid CSV"),
+    "unclear.csv": ("id,text,title,summary\n1,a,b,c\n", "columns id, text, title, summary.*--source-field"),
+    "twice.csv": ("source,Source,target\na,b,c\n", "2 columns called"),
+    "words.csv": ("Hund,dog\nKatze,cat\n", "line 1 could be a header or data"),
+    "numbered.csv": ("1,It rained.\n2,It stopped.\n", "no header.*numbers from 1"),
+    "alone.de": ("Eins, zwei.\nDrei, vier.\n", "two text files"),
+    "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+    "broken.jsonl": (LINES + '{"source": "a", "target": }\n' + LINES, "line 4: this is not valid JSON"),
+    "cut.jsonl": (LINES + '{"source": "a\n' + LINES, "line 4: this is not valid JSON"),
+    "cut.json": (json.dumps(RECORDS)[:-1], "ends before its list"),
+    "lacking.jsonl": ('{"source": "a"}\n' + LINES, 'line 1: the record has no field "target"'),
+    "half.jsonl": ('{"source": "\\ud83d", "target": "a"}', "line 1: .ud83d is half of a character"),
+    "inner.jsonl": ('{"source": [{"a": 1}], "target": "a"}', "line 1: the field holds records"),
+    "deep.jsonl": ('{"a":' * (MAX_NESTING_DEPTH + 1) + "1" + "}" * (MAX_NESTING_DEPTH + 1), "100 levels"),
+    "deeper.json": ("[" * 100_000, "100 levels"),
+    "cut.parquet": (parquet(RECORDS)[:-9], "not a whole Parquet file"),
+    "cut.xlsx": (xlsx(Data=PAIRS)[:-30], "not a whole xlsx"),
+    "two.xlsx": (xlsx(A=[["src", "tgt"]], B=[["src", "tgt"]]), "several possible sheets: A, B"),
+    "old.xls": (b"\xd0\xcf", r"\.xls files are not read"),
+    "cut.bin": ((tf_example(article=b"a", abstract=b"b") * 2)[:-1], "example 2 .*ends within it"),
+    "foreign.bin": (b"\xff" * 20, "example 1 is not a tf.Example"),
+}
+
+
+@pytest.mark.parametrize("name", BAD_FILES)
+def test_a_bad_file_is_named_with_its_fault(save, name):
+    content, message = BAD_FILES[name]
+    with pytest.raises(PgnError, match=f"{name}.*{message}"):
+        pairs(save(name, content))
+
+
+def test_a_wrong_name_gets_the_real_ones(save):
+    with pytest.raises(PgnError) as error:
+        pairs(save("pairs.csv", "Corpus\nid,Text,Headline\n1,a,b\n"), source="article")
+    assert str(error.value).endswith(
+        'pairs.csv has no column "article"; its columns are id, Text, Headline. Choose one with --source-field.'
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "unit"),
+    [
+        ("a.txt", "", "x"),
+        ("a.csv", 'text\n"', "x" * 999 + "\n"),
+        ("a.json", '[{"text": "', "x"),
+        ("a.story", "", "x" * 999 + "\n"),
+    ],
+    ids=["line", "row", "value", "story"],
+)
+def test_an_endless_record_is_refused_without_reading_it_all(save, name, start, unit):
+    block = gzip.compress((unit * (MAX_RECORD_CHARACTERS // len(unit))).encode(), 1)
+    # Reading on to the end would find the damage there, and give another message.
+    path = save(name + ".gz", gzip.compress(start.encode()) + block * 4 + b"damage")
+    with pytest.raises(PgnError, match="longer than the limit"):
+        list(read_texts(path))
+
+
+def test_a_workbook_is_measured_before_it_is_unpacked(save, monkeypatch):
+    monkeypatch.setattr(workbook, "MAX_WORKBOOK_BYTES", 1000)
+    with pytest.raises(PgnError, match="limit of 1,000 bytes"):
+        pairs(save("a.xlsx", xlsx(Data=PAIRS)))
+
+
+@pytest.mark.parametrize(("name", "library"), [("table.parquet", "pyarrow"), ("book.xlsx", "openpyxl")])
+def test_a_missing_reader_is_named(save, monkeypatch, name, library):
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(PgnError, match=f"pip install {library}"):
+        pairs(save(name, SAME_DATA[name]))
