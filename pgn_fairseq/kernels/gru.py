@@ -35,7 +35,12 @@ def _cell(fed: Array, fed_bias: Array, recurred: Array, bias: Array, h: Array, g
     for i in range(2 * size):
         gates[i] = sigmoid(fed[i] + fed_bias[i] + recurred[i] + bias[i])
     reset, update, new, kept = gates[:size], gates[size:], gates[2 * size :], gates[3 * size :]
-    fed, fed_bias, recurred, bias = fed[2 * size :], fed_bias[2 * size :], recurred[2 * size :], bias[2 * size :]
+    fed, fed_bias, recurred, bias = (
+        fed[2 * size :],
+        fed_bias[2 * size :],
+        recurred[2 * size :],
+        bias[2 * size :],
+    )
     for i in range(size):
         kept[i] = recurred[i] + bias[i]
     for i in range(size):
@@ -45,7 +50,9 @@ def _cell(fed: Array, fed_bias: Array, recurred: Array, bias: Array, h: Array, g
 
 
 @helper
-def _cell_backward(gates: Array, h: Array, grad_out: Array, grad_h: Array, fed: Array, recurred: Array) -> None:
+def _cell_backward(
+    gates: Array, h: Array, grad_out: Array, grad_h: Array, fed: Array, recurred: Array
+) -> None:
     """Write the gradients of both products, and leave in `grad_h` the part that skips them."""
     size = len(h)
     reset, update, new, kept = gates[:size], gates[size:], gates[2 * size :], gates[3 * size :]
@@ -98,7 +105,9 @@ def _forward(
                 # Without a backward pass, there is one row for each sequence to work in.
                 slot = n if gates.shape[1] == len(fed) else b
                 _copy(h[row], previous[side, slot])
-                _cell(fed[n, side], biases[side, 0], recurred[row], biases[side, 1], h[row], gates[side, slot])
+                _cell(
+                    fed[n, side], biases[side, 0], recurred[row], biases[side, 1], h[row], gates[side, slot]
+                )
                 _copy(h[row], outputs[b, t, side])
         for row in range(len(members)):
             _copy(h[row], hidden[side, members[row]])
@@ -136,7 +145,9 @@ def _backward(
                 t = lengths[b] - 1 - step if side else step
                 n = starts[b] + t
                 fed, own = grad_fed[n, side], recurred[row]
-                _cell_backward(gates[side, n], previous[side, n], grad_outputs[b, t, side], grad_h[row], fed, own)
+                _cell_backward(
+                    gates[side, n], previous[side, n], grad_outputs[b, t, side], grad_h[row], fed, own
+                )
                 _copy(own, grad_recurred[side, n])
                 for i in range(3 * size):
                     grad_fed_bias[i] += fed[i]
@@ -201,4 +212,6 @@ def run_gru(
     if initial is None:
         initial = inputs.new_zeros(len(sides), len(inputs), gru.hidden_size)
     real = inputs.flatten(0, 1).index_select(0, mask.flatten().nonzero().squeeze(1))
-    return _Gru.apply(real, mask, initial, w_input.flatten(0, 1), w_hidden, torch.stack([b_input, b_hidden], 1), dtype)
+    return _Gru.apply(
+        real, mask, initial, w_input.flatten(0, 1), w_hidden, torch.stack([b_input, b_hidden], 1), dtype
+    )

@@ -25,7 +25,9 @@ class FastPointerGenerator(PointerGenerator):
         outputs = Linear.apply(inputs.flatten(0, -2), weight, bias, self.product_dtype)
         return outputs.unflatten(0, inputs.shape[:-1])
 
-    def run_gru(self, gru: Any, inputs: Tensor, mask: Tensor, initial: Tensor | None) -> tuple[Tensor, Tensor]:
+    def run_gru(
+        self, gru: Any, inputs: Tensor, mask: Tensor, initial: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         if not self.uses_kernels:
             return super().run_gru(gru, inputs, mask, initial)
         return run_gru(gru, inputs, mask, initial, self.product_dtype)
@@ -44,7 +46,9 @@ class FastPointerGenerator(PointerGenerator):
         if torch.is_grad_enabled():
             # Recomputing the tanh in the backward pass keeps (B, T, S, 2H) out of memory.
             plain = super().attend
-            return checkpoint(plain, queries, coverage, encoded, use_reentrant=False, preserve_rng_state=False)
+            return checkpoint(
+                plain, queries, coverage, encoded, use_reentrant=False, preserve_rng_state=False
+            )
         if not self.uses_kernels:
             return super().attend(queries, coverage, encoded)
         return scan.attend(queries, encoded.keys, coverage, encoded.mask, self.coverage_vector, self.v)
@@ -52,7 +56,9 @@ class FastPointerGenerator(PointerGenerator):
     def attend_all(self, queries: Tensor, mask: Tensor, encoded: Encoded) -> Tensor:
         if not self.uses_kernels:
             return super().attend_all(queries, mask, encoded)
-        return scan.CoverageScan.apply(queries, encoded.keys, mask, encoded.mask, self.coverage_vector, self.v)
+        return scan.CoverageScan.apply(
+            queries, encoded.keys, mask, encoded.mask, self.coverage_vector, self.v
+        )
 
     def vocab_log_probs(self, features: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
         if not self.uses_kernels:

@@ -11,7 +11,9 @@ def tanh(x: float) -> float:
     """A minimax rational fit on [-7.5, 7.5], within 1e-6 of tanh everywhere."""
     x = min(max(x, f32(-7.5)), f32(7.5))
     u = x * x
-    above = f32(1) + u * (f32(0.127539603) + u * (f32(2.73920983e-3) + u * (f32(7.49228408e-6) - u * f32(6.7588502e-9))))
+    above = f32(1) + u * (
+        f32(0.127539603) + u * (f32(2.73920983e-3) + u * (f32(7.49228408e-6) - u * f32(6.7588502e-9)))
+    )
     below = f32(1) + u * (f32(0.460872021) + u * (f32(2.30312865e-2) + u * f32(2.02303226e-4)))
     return x * above / below
 

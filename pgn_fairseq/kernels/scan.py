@@ -45,10 +45,14 @@ def _step(
             _softmax(energies[k], attention[b, k])
 
 
-def attend(queries: Tensor, keys: Tensor, coverage: Tensor, source_mask: Tensor, w_c: Tensor, v: Tensor) -> Tensor:
+def attend(
+    queries: Tensor, keys: Tensor, coverage: Tensor, source_mask: Tensor, w_c: Tensor, v: Tensor
+) -> Tensor:
     """`network.attention.attention_weights`, without gradients."""
     attention = torch.zeros(coverage.shape)
-    _step(queries.contiguous(), keys.contiguous(), coverage.contiguous(), source_mask.sum(1), w_c, v, attention)
+    _step(
+        queries.contiguous(), keys.contiguous(), coverage.contiguous(), source_mask.sum(1), w_c, v, attention
+    )
     return attention
 
 
@@ -119,7 +123,14 @@ def _backward(
             for i in range(lengths[b]):
                 grad = attention[b, t, i] * (grad_attention[b, t, i] + later[i] - mean)
                 later[i] += _energy_backward(
-                    grad, queries[b, t], keys[b, i], coverage[b, t, i], w_c, v, step_sums[b, t], grad_keys[b, i]
+                    grad,
+                    queries[b, t],
+                    keys[b, i],
+                    coverage[b, t, i],
+                    w_c,
+                    v,
+                    step_sums[b, t],
+                    grad_keys[b, i],
                 )
 
 
@@ -132,7 +143,13 @@ def _balanced(work: Tensor) -> Tensor:
 class CoverageScan(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, queries: Tensor, keys: Tensor, target_mask: Tensor, source_mask: Tensor, w_c: Tensor, v: Tensor
+        ctx: Any,
+        queries: Tensor,
+        keys: Tensor,
+        target_mask: Tensor,
+        source_mask: Tensor,
+        w_c: Tensor,
+        v: Tensor,
     ) -> Tensor:
         steps, lengths = target_mask.sum(1), source_mask.sum(1)
         inputs = queries.contiguous(), keys.contiguous(), steps, lengths, _balanced(steps * lengths), w_c, v

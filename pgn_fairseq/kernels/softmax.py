@@ -21,7 +21,9 @@ _BLOCK = 128
 
 
 @kernel
-def _exponentiate(logits: Array, gold: Array, gold_logits: Array, terms: Array, tops: Array, sums: Array) -> None:
+def _exponentiate(
+    logits: Array, gold: Array, gold_logits: Array, terms: Array, tops: Array, sums: Array
+) -> None:
     for n in prange(len(logits)):
         if 0 <= gold[n] < logits.shape[1]:
             gold_logits[n] = logits[n, gold[n]]
@@ -37,7 +39,9 @@ class VocabLogProbs(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, features: Tensor, table: Tensor, ids: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    def forward(
+        ctx: Any, features: Tensor, table: Tensor, ids: Tensor, dtype: torch.dtype
+    ) -> tuple[Tensor, Tensor]:
         rounded, chunks = features.to(dtype), table.to(dtype).split(CHUNK)
         gold_logits, (tops, sums) = torch.empty(len(ids)), torch.empty(2, len(chunks), len(ids))
         terms = []
@@ -59,7 +63,9 @@ class VocabLogProbs(torch.autograd.Function):
         grad_features = grad_gold[:, None] * table[ids] + grad_mean[:, None] * mean_word
         grad_table, from_mean = empty(*table.shape), grad_mean @ features / len(table)
         columns, factors = features.t().contiguous(), -(grad_gold + grad_mean) * scales
-        for chunk, term, factor, grad_chunk in zip(chunks, terms, factors, grad_table.split(CHUNK), strict=True):
+        for chunk, term, factor, grad_chunk in zip(
+            chunks, terms, factors, grad_table.split(CHUNK), strict=True
+        ):
             grad_features.addcmul_(product(term, chunk, term.dtype), factor[:, None])
             _transpose_add(product(columns * factor, term, term.dtype), from_mean, grad_chunk)
         return grad_features, grad_table.index_add_(0, ids, grad_gold[:, None] * features), None, None

@@ -90,7 +90,11 @@ def multiply_rows(a: np.ndarray, rows: int, panels: np.ndarray, out: np.ndarray,
     for index in range(len(panels)):
         panel, columns = panels[index].ctypes.data, out.shape[1] - index * PANEL
         for first in range(0, rows, TILE_ROWS):
-            left, inputs, outputs = rows - first, a[first].ctypes.data, out[first, index * PANEL :].ctypes.data
+            left, inputs, outputs = (
+                rows - first,
+                a[first].ctypes.data,
+                out[first, index * PANEL :].ctypes.data,
+            )
             if left > TILE_ROWS // 2:
                 _full_tile(inputs, a_row, panel, depth, outputs, out_row, left, columns, add)
             else:

@@ -16,7 +16,9 @@ def hidden_words(
 ) -> Tensor:  # (B, S)
     """Pick word types to hide. An example's draw does not depend on its batch or its process."""
     hidden = np.zeros(source_word_ids.shape, bool)
-    for row, (example, words) in enumerate(zip(example_ids.tolist(), source_word_ids.cpu().numpy(), strict=True)):
+    for row, (example, words) in enumerate(
+        zip(example_ids.tolist(), source_word_ids.cpu().numpy(), strict=True)
+    ):
         real = words >= len(SPECIAL_WORDS)
         types, occurrences = np.unique(words[real], return_inverse=True)
         draws = np.random.default_rng([seed, update, example]).random(len(types))

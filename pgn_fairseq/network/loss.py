@@ -13,6 +13,14 @@ from pgn_fairseq.network.model import Decoded, PointerGenerator
 from pgn_fairseq.text.symbols import EOS, PAD
 
 
+class GoldTerms(NamedTuple):
+    generated: Tensor  # (N,), log P_vocab of the gold word
+    copied: Tensor  # (N,), log of the attention on it
+    gate: Tensor  # (N,), the logit of p_gen
+    mean_generated: Tensor  # (N,), log P_vocab averaged over the vocabulary
+    attention: Tensor  # (B, T, S)
+
+
 class TokenLosses(NamedTuple):
     """Each is (N,), in the order of the real tokens of the batch."""
 
@@ -32,11 +40,11 @@ def shift_right(target_ids: Tensor) -> Tensor:  # (B, T) -> (B, T)
     return F.pad(target_ids, (1, -1), value=EOS).masked_fill(target_ids == PAD, PAD)
 
 
-def token_losses(
+def gold_terms(
     network: PointerGenerator,
     source_ext_ids: Tensor,  # (B, S)
     target_ext_ids: Tensor,  # (B, T)
-) -> TokenLosses:
+) -> GoldTerms:
     if network.config.no_copy:
         target_ext_ids = known(target_ext_ids, network.vocab_size)
     decoded = network.decode(shift_right(target_ext_ids), network.encode(source_ext_ids))
@@ -49,9 +57,15 @@ def token_losses(
     generated, mean_generated = network.vocab_log_probs(features, known(gold, network.vocab_size))
     holds_gold = source_ext_ids[examples] == gold[:, None]
     copied = log_copy((real.attention * holds_gold).sum(1), holds_gold.any(1))
+    generated = generated.masked_fill(gold >= network.vocab_size, -torch.inf)
+    return GoldTerms(generated, copied, gate, mean_generated, decoded.attention)
+
+
+def token_losses(network: PointerGenerator, source_ext_ids: Tensor, target_ext_ids: Tensor) -> TokenLosses:
+    terms = gold_terms(network, source_ext_ids, target_ext_ids)
     return TokenLosses(
-        nll=-mix(generated.masked_fill(gold >= network.vocab_size, -torch.inf), copied, gate),
-        uniform=-(F.logsigmoid(gate) + mean_generated),
-        coverage=coverage_loss(decoded.attention)[examples, steps],
-        p_gen=gate.sigmoid(),
+        nll=-mix(terms.generated, terms.copied, terms.gate),
+        uniform=-(F.logsigmoid(terms.gate) + terms.mean_generated),
+        coverage=coverage_loss(terms.attention)[target_ext_ids != PAD],
+        p_gen=terms.gate.sigmoid(),
     )

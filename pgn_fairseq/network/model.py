@@ -45,7 +45,9 @@ class PointerGenerator(nn.Module):
         output_dim = config.untied_output_dim or embed
 
         self.embedding = nn.Parameter(torch.randn(vocab_size, embed) * embed**-0.5)
-        self.encoder = nn.ModuleList(nn.GRU(d, hidden, batch_first=True, bidirectional=True) for d in input_dims)
+        self.encoder = nn.ModuleList(
+            nn.GRU(d, hidden, batch_first=True, bidirectional=True) for d in input_dims
+        )
         self.bridge_forward, self.bridge_backward = nn.LayerNorm(hidden), nn.LayerNorm(hidden)
         self.read = None if config.no_selective_read else nn.Linear(width, embed, bias=False)
         self.decoder = nn.ModuleList(nn.GRU(d, width, batch_first=True) for d in input_dims)
@@ -97,7 +99,9 @@ class PointerGenerator(nn.Module):
         for layer, gru in enumerate(self.decoder):
             states = self.step_gru(gru, self.drop(states), state.hidden[:, :, layer])
             hidden.append(states)
-        attention = self.attend(self.linear(states, self.query.weight, self.query.bias), state.coverage, encoded)
+        attention = self.attend(
+            self.linear(states, self.query.weight, self.query.bias), state.coverage, encoded
+        )
         decoded = Decoded(inputs, states, attention.to(encoded.states.dtype) @ encoded.states, attention)
         return decoded, DecoderState(torch.stack(hidden, 2), state.coverage + attention)
 
@@ -150,13 +154,17 @@ class PointerGenerator(nn.Module):
         return pad_packed_sequence(outputs, batch_first=True, total_length=mask.size(1))[0], last
 
     def step_gru(self, gru: Any, inputs: Tensor, hidden: Tensor) -> Tensor:  # (B, K, width) each
-        outputs, _ = gru(inputs.flatten(0, 1)[:, None], hidden.flatten(0, 1)[None].to(inputs.dtype).contiguous())
+        outputs, _ = gru(
+            inputs.flatten(0, 1)[:, None], hidden.flatten(0, 1)[None].to(inputs.dtype).contiguous()
+        )
         return outputs.view_as(hidden)
 
     def attend(self, queries: Tensor, coverage: Tensor, encoded: Encoded) -> Tensor:  # (B, K, S)
         return attention_weights(queries, encoded.keys, coverage, encoded.mask, self.coverage_vector, self.v)
 
-    def attend_all(self, queries: Tensor, mask: Tensor, encoded: Encoded) -> Tensor:  # (B, T, S), zero on padding
+    def attend_all(
+        self, queries: Tensor, mask: Tensor, encoded: Encoded
+    ) -> Tensor:  # (B, T, S), zero on padding
         coverage = torch.zeros_like(encoded.mask[:, None], dtype=torch.float32)
         steps = []
         for query in queries.split(1, dim=1):

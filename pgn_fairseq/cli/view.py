@@ -1,0 +1,35 @@
+"""`pgn view`: one page that shows where each output word came from."""
+
+import argparse
+from itertools import islice
+
+from pgn_fairseq import load
+from pgn_fairseq.bounds import require
+from pgn_fairseq.cli.decoding import add_decoding_arguments, output_stream, search_settings
+from pgn_fairseq.errors import PgnError
+
+MAX_TEXTS = 1000  # A page holds a number for each pair of source and output token.
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_decoding_arguments(parser)
+    parser.add_argument("--first", type=int, metavar="N", help="show only the first N texts")
+
+
+def run(args: argparse.Namespace) -> None:
+    from pgn_fairseq.corpus import read_texts
+    from pgn_fairseq.viewer.page import render_page
+
+    if args.first is not None:
+        require("first", args.first, 1, MAX_TEXTS + 1)
+    with output_stream(args) as stream:
+        model = load(args.checkpoint, args.device)
+        texts = list(
+            islice(read_texts(args.input, args.source_field, args.encoding), args.first or MAX_TEXTS + 1)
+        )
+        name = "standard input" if args.input == "-" else args.input
+        if not texts:
+            raise PgnError(f"{name} holds no text. Give one text a line.")
+        if len(texts) > MAX_TEXTS:
+            raise PgnError(f"{name} holds more than the {MAX_TEXTS:,} texts that fit a page. Add --first 50.")
+        stream.write(render_page([model.trace(text, **search_settings(args)) for text in texts]))

@@ -1,0 +1,79 @@
+"""The flags of the task, the model and the criterion.
+
+fairseq rejects string annotations and `X | None` here, and turns a switch that defaults to true
+into a flag that does the opposite of its name.
+"""
+
+# ruff: noqa: UP045
+
+from dataclasses import dataclass, field
+from typing import Any, Optional
+
+from fairseq.dataclass import ChoiceEnum, FairseqDataclass
+from omegaconf import II
+
+from pgn_fairseq.network.config import NetworkConfig
+from pgn_fairseq.search.settings import USER_SETTINGS
+
+TASK, CRITERION = "pgn_seq2seq", "pgn_loss"
+ARCHITECTURE, PAPER_ARCHITECTURE = "pgn_gru", "pgn_gru_paper"
+
+_SEARCH_HELP = {setting.name: setting.metadata["help"] for setting in USER_SETTINGS}
+Precision: Any = ChoiceEnum(["fp32", "bf16"])
+
+
+def _flag(default: Any, help: str, alias: str | None = None) -> Any:
+    return field(default=default, metadata={"help": help} | ({"argparse_alias": alias} if alias else {}))
+
+
+@dataclass
+class ModelConfig(NetworkConfig, FairseqDataclass):
+    no_weight_average: bool = _flag(
+        False, "validate and decode with the last weights, not their running average"
+    )
+
+
+@dataclass
+class PaperModelConfig(ModelConfig):
+    embed_dim: int = 128
+    hidden_dim: int = 256
+    layers: int = 1
+    untied_output_dim: int = 256
+    dropout: float = 0.0
+    no_selective_read: bool = True
+    no_weight_average: bool = True
+
+
+@dataclass
+class CriterionConfig(FairseqDataclass):
+    coverage_weight: float = _flag(0.2, "weight of the coverage loss")
+    coverage_start_update: int = _flag(0, "updates before the coverage loss starts (default: from the data)")
+    label_smoothing: float = _flag(0.1, "share of the target that goes to generating any word")
+
+
+@dataclass
+class TaskConfig(FairseqDataclass):
+    data: Optional[str] = _flag(None, "a folder from `pgn prepare` or fairseq-preprocess")
+    source_lang: Optional[str] = _flag(None, "for a folder with several language pairs", "-s")
+    target_lang: Optional[str] = _flag(None, "for a folder with several language pairs", "-t")
+    vocab_size: int = _flag(50_000, "most words in the vocabulary (default: from the data)")
+    min_pairs: int = _flag(2, "a word enters the vocabulary only if this many training pairs hold it")
+    truncate_source_at: Optional[int] = _flag(None, "read only this many source tokens; 0 reads all")
+    truncate_target_at: int = _flag(0, "train on only this many target tokens; 0 takes all")
+    word_hiding: float = _flag(0.15, "share of a source's words that pose as unknown in training")
+    word_vectors: Optional[str] = _flag(
+        None, "start from a GloVe or fastText text file, or a Hugging Face encoder's name or folder"
+    )
+    precision: Precision = _flag("fp32", "of the large matrix products on a CPU")
+    eval_rouge: bool = _flag(False, "decode the validation set, and choose the best checkpoint by ROUGE")
+    eval_bleu: bool = _flag(False, "decode the validation set, and choose the best checkpoint by BLEU")
+    length_penalty: Optional[str] = _flag(None, _SEARCH_HELP["length_penalty"])
+    coverage_penalty: Optional[float] = _flag(None, _SEARCH_HELP["coverage_penalty"])
+    copy_bias: Optional[float] = _flag(None, _SEARCH_HELP["copy_bias"])
+
+    # Copies of fairseq's own flags.
+    seed: int = II("common.seed")
+    train_subset: str = II("dataset.train_subset")
+    num_shards: int = II("dataset.num_shards")
+    shard_id: int = II("dataset.shard_id")
+    finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")

@@ -1,0 +1,102 @@
+"""The settings of a run that the user did not give. One rule serves every corpus."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from pgn_fairseq.batching import MAX_BATCH_TOKENS
+from pgn_fairseq.bounds import flag
+from pgn_fairseq.checkpoint import Checkpoint
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.limits import MAX_TARGET_TOKENS
+from pgn_fairseq.plugin.config import ARCHITECTURE, CRITERION, PAPER_ARCHITECTURE
+from pgn_fairseq.plugin.optimizers import ADAGRAD, ADAM
+from pgn_fairseq.plugin.profile import CorpusProfile
+from pgn_fairseq.search.settings import SearchSettings
+
+# These decide which other flags exist, so they are needed before the data is read.
+COMPONENTS = {
+    ARCHITECTURE: {"criterion": CRITERION, "optimizer": ADAM, "lr_scheduler": "inverse_sqrt"},
+    PAPER_ARCHITECTURE: {"criterion": CRITERION, "optimizer": ADAGRAD, "lr_scheduler": "fixed"},
+}
+_RATES = {ADAM: 0.004, "adam": 0.004, ADAGRAD: 0.15, "adagrad": 0.15}
+_PAPER = {
+    "vocab_size": 50_000, "min_pairs": 1, "truncate_source_at": 400, "truncate_target_at": 100, "batch_size": 16,
+    "clip_norm": 2.0, "coverage_weight": 1.0, "label_smoothing": 0.0, "word_hiding": 0.0,
+}  # fmt: skip
+_PAPER_EPOCHS_BEFORE_COVERAGE = 12.8
+_TARGET_TOKENS_PER_BATCH = 700
+_UPDATES_BETWEEN_SAVES = 2000
+
+
+def training_defaults(given: dict[str, Any], args: Any, corpus: CorpusProfile) -> dict[str, Any]:
+    """`given` holds the explicit flags. No schedule depends on where the run is to stop."""
+    is_paper = args.arch == PAPER_ARCHITECTURE
+    defaults: dict[str, Any] = dict(_PAPER) if is_paper else _small_model_defaults(corpus)
+    if args.optimizer in _RATES:
+        defaults["lr"] = [_RATES[args.optimizer]]
+    if given.get("no_copy"):
+        defaults["word_hiding"] = 0.0
+
+    pairs_per_batch = given.get("batch_size", defaults["batch_size"])
+    if "max_tokens" not in given:
+        defaults["max_tokens"] = MAX_BATCH_TOKENS
+    elif "batch_size" not in given:
+        defaults["batch_size"] = None
+        longer = np.maximum(corpus.source_lengths, corpus.target_lengths)
+        pairs_per_batch = max(given["max_tokens"] / (longer.mean() + 1), 1)
+    epoch = math.ceil(corpus.pairs / (pairs_per_batch * args.update_freq[0] * args.distributed_world_size))
+
+    defaults["coverage_start_update"] = round(epoch * _PAPER_EPOCHS_BEFORE_COVERAGE) if is_paper else epoch
+    if args.lr_scheduler == "inverse_sqrt":
+        defaults["warmup_updates"] = int(np.clip(epoch, 100, 1000))
+    if epoch > 2 * _UPDATES_BETWEEN_SAVES:
+        defaults |= {"save_interval_updates": _UPDATES_BETWEEN_SAVES, "keep_interval_updates": 1}
+    if not given.keys() & {"max_epoch", "max_update"}:
+        defaults["patience"] = 3
+    return defaults
+
+
+def _small_model_defaults(corpus: CorpusProfile) -> dict[str, Any]:
+    # A small corpus gets small batches, or an epoch would be too few updates to learn from.
+    batch_size = min(_TARGET_TOKENS_PER_BATCH / (corpus.target_lengths.mean() + 1), corpus.pairs / 100)
+    return {
+        "batch_size": int(np.clip(round(batch_size), 8, 128)),
+        "vocab_size": int(np.clip(corpus.pairs // 2, 15_000, 50_000)),
+        "word_hiding": 0.15,
+        "clip_norm": 1.0,
+    }
+
+
+def metric_defaults(given: dict[str, Any], args: Any) -> dict[str, Any]:
+    """The real metric, if there is one, picks the best checkpoint, and in the right direction."""
+    metric = args.best_checkpoint_metric
+    if "best_checkpoint_metric" not in given and (args.eval_rouge or args.eval_bleu):
+        metric = "rouge" if args.eval_rouge else "bleu"
+    return {
+        "best_checkpoint_metric": metric,
+        "maximize_best_checkpoint_metric": metric.startswith(("rouge", "bleu")),
+    }
+
+
+def finetuning_defaults(given: dict[str, Any], base: Checkpoint) -> dict[str, Any]:
+    """The network keeps its shape, and the coverage loss stays on."""
+    shape = {name: value for name, value in asdict(base.config).items() if name != "dropout"}
+    for name, value in shape.items():
+        if given.get(name, value) != value:
+            raise PgnError(
+                f"{base.path} was trained with {name} = {value}, which fine-tuning keeps; leave out {flag(name)}."
+            )
+    return shape | ({"coverage_start_update": 0} if base.state["model"]["coverage_on"] else {})
+
+
+def search_defaults(corpus: CorpusProfile) -> SearchSettings:
+    """Outputs may be as long as the training targets, and repeat a trigram only if those often do."""
+    return SearchSettings(
+        min_len=int(np.percentile(corpus.target_lengths, 5)),
+        min_len_share=round(float(np.percentile(corpus.target_lengths / corpus.source_lengths, 5)), 3),
+        max_len_b=min(int(1.25 * corpus.target_lengths.max()) + 5, MAX_TARGET_TOKENS),
+        no_repeat_ngram_size=3 if corpus.repeating_share < 0.15 else 0,
+    )

@@ -1,0 +1,120 @@
+"""Saving and resuming so that nothing is lost and nothing is silently different."""
+
+import argparse
+import logging
+import math
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from fairseq import checkpoint_utils
+
+from pgn_fairseq.bounds import flag
+from pgn_fairseq.checkpoint import Checkpoint, all_finite, write_checkpoint
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.files import whole_file
+from pgn_fairseq.plugin.host.stopping import STATE_KEY, Stopping
+from pgn_fairseq.plugin.task import PgnTask
+
+logger = logging.getLogger(__name__)
+
+
+def install() -> None:
+    load, save = checkpoint_utils.load_checkpoint, checkpoint_utils.save_checkpoint
+
+    def load_checkpoint(cfg: Any, trainer: Any, **kwargs: Any) -> Any:
+        return (_resume if isinstance(trainer.task, PgnTask) else _call)(load, cfg, trainer, **kwargs)
+
+    def save_checkpoint(cfg: Any, trainer: Any, epoch_itr: Any, val_loss: float | None) -> Any:
+        return (_save if isinstance(trainer.task, PgnTask) else _call)(
+            save, cfg, trainer, epoch_itr, val_loss
+        )
+
+    checkpoint_utils.load_checkpoint, checkpoint_utils.save_checkpoint = load_checkpoint, save_checkpoint
+
+
+def _call(function: Any, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+def _resume(load: Any, cfg: Any, trainer: Any, **kwargs: Any) -> Any:
+    read = checkpoint_utils.load_checkpoint_to_cpu
+
+    def read_checked(path: str, *args: Any, **kwargs: Any) -> Any:
+        _check_fits(Checkpoint.read(path), trainer)
+        return read(path, *args, **kwargs)
+
+    if cfg.restore_file != "checkpoint_last.pt" and not Path(cfg.restore_file).is_file():
+        raise PgnError(f"--restore-file {cfg.restore_file} does not exist. Check the path.")
+    if trainer.is_data_parallel_master:
+        for leftover in Path(cfg.save_dir).glob(".checkpoint*.partial"):  # Of a run that was killed.
+            leftover.unlink()
+    vars(checkpoint_utils.save_checkpoint).clear()
+    # The task has applied --finetune-from-model already, with the new corpus's words added.
+    base, cfg.finetune_from_model = cfg.finetune_from_model, None
+    with mock.patch.object(checkpoint_utils, "load_checkpoint_to_cpu", read_checked):
+        extra_state, epoch_itr = load(cfg, trainer, **kwargs)
+    cfg.finetune_from_model = base
+
+    carries_on = extra_state is not None and not (cfg.reset_optimizer or cfg.reset_meters)
+    trainer.stopping = stopping = Stopping(trainer, extra_state.get(STATE_KEY, {}) if carries_on else {})
+    begin_valid_epoch = trainer.begin_valid_epoch
+    trainer.begin_valid_epoch = lambda epoch: (stopping.before_validation(), begin_valid_epoch(epoch))
+    stopping.warn_if_too_short(len(epoch_itr))
+    if stopping.is_over:
+        logger.info("this run has finished already; raise --max-update or --patience to go on")
+        trainer.cfg.optimization.max_epoch = -1
+    return extra_state, epoch_itr
+
+
+def _check_fits(checkpoint: Checkpoint, trainer: Any) -> None:
+    """fairseq restores no task state, so it would take any vocabulary of the same size."""
+    if not checkpoint.text.reads_like(trainer.task.text):
+        raise PgnError(
+            f"{checkpoint.path} was trained with another vocabulary or tokenizer than this data and these flags "
+            "give. Resume with the same data and --vocab-size, or use a new --save-dir; to build on it there, "
+            "add --finetune-from-model."
+        )
+    saved, now = checkpoint.state["cfg"], trainer.cfg
+    for name in [*asdict(checkpoint.config), "no_weight_average"]:
+        if name != "dropout" and saved["model"][name] != now.model[name]:
+            raise PgnError(
+                f"{checkpoint.path} was trained with {name} = {saved['model'][name]}. "
+                f"Resume with the same {flag(name)}, or use a new --save-dir."
+            )
+
+
+def _save(save: Any, cfg: Any, trainer: Any, epoch_itr: Any, val_loss: float | None) -> Any:
+    """fairseq copies over checkpoint_last.pt in place, and saves whatever the weights have become."""
+    if not all_finite(trainer.get_model().state_dict()) or not math.isfinite(val_loss or 0):
+        raise PgnError(
+            f"training diverged at update {trainer.get_num_updates()}: the weights or the loss are not finite. "
+            f"The checkpoints in {cfg.save_dir} are untouched; resume with a lower --lr."
+        )
+
+    def write(state: dict[str, Any], path: str, **_: Any) -> None:
+        state["extra_state"][STATE_KEY] = trainer.stopping.state()
+        # A legacy optimizer or schedule leaves a Namespace, which `weights_only` would refuse.
+        state["cfg"] = {
+            k: vars(v) if isinstance(v, argparse.Namespace) else v for k, v in state["cfg"].items()
+        }
+        write_checkpoint(state, path)
+
+    def copy(source: str, path: str, **_: Any) -> bool:
+        with whole_file(path) as scratch:
+            shutil.copyfile(source, scratch)
+        return True
+
+    try:
+        with (
+            mock.patch.object(checkpoint_utils, "torch_persistent_save", write),
+            mock.patch.object(checkpoint_utils.PathManager, "copy", copy),
+        ):
+            return save(cfg, trainer, epoch_itr, val_loss)
+    except OSError as error:
+        raise PgnError(
+            f"cannot save in {cfg.save_dir}: {error.strerror}. The checkpoints there are whole; "
+            "make room and run the same command again."
+        ) from None

@@ -1,0 +1,42 @@
+"""First weights that are not random: word vectors, or another run's network."""
+
+import logging
+
+import torch
+
+from pgn_fairseq.checkpoint import Checkpoint
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.network.model import PointerGenerator
+from pgn_fairseq.text.symbols import SPECIAL_WORDS
+from pgn_fairseq.text.tokenizers import Tokenizer
+from pgn_fairseq.vectors import load_vectors
+
+logger = logging.getLogger(__name__)
+
+
+@torch.no_grad()
+def start_from_vectors(
+    network: PointerGenerator, source: str, vocabulary: list[str], tokenizer: Tokenizer
+) -> None:
+    """Vectors of any width are turned onto their main axes, cut to the table's width, and given its scale."""
+    words = [tokenizer.decode([token]).strip() for token in vocabulary[len(SPECIAL_WORDS) :]]
+    vectors, found = (torch.from_numpy(array) for array in load_vectors(source, words))
+    vectors = vectors[found]
+    if len(vectors) < 2 or not vectors.std(0).any():
+        raise PgnError(f"{source} has vectors for under two of the vocabulary's words. Check its language.")
+    vectors = vectors - vectors.mean(0)
+    width = min(vectors.size(1), network.config.embed_dim)
+    if width < vectors.size(1):
+        vectors = vectors @ torch.linalg.eigh((vectors.T @ vectors).double()).eigenvectors[:, -width:].float()
+    rows = found.nonzero().squeeze(1) + len(SPECIAL_WORDS)
+    network.embedding[rows, :width] = vectors * (network.embedding.std() / vectors.std())
+    logger.info("%s has vectors for %d of %d words", source, len(rows), len(words))
+
+
+@torch.no_grad()
+def start_from_checkpoint(network: PointerGenerator, checkpoint: Checkpoint) -> None:
+    """The checkpoint's words come first in the new vocabulary. The others keep their random vectors."""
+    trained = PointerGenerator(checkpoint.config, len(checkpoint.text.vocabulary))
+    checkpoint.load_into(trained)
+    for weight, old in zip(network.parameters(), trained.parameters(), strict=True):
+        weight[: len(old)] = old

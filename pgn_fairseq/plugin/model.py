@@ -1,0 +1,94 @@
+"""The network as a fairseq model, with a running average of its weights."""
+
+import copy
+from typing import Any
+
+import torch
+from fairseq.dataclass.utils import gen_parser_from_dataclass
+from fairseq.models import BaseFairseqModel, register_model
+from torch import Tensor
+
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.kernels.network import FastPointerGenerator
+from pgn_fairseq.network.config import network_config
+from pgn_fairseq.network.extended import extend
+from pgn_fairseq.network.loss import token_losses
+from pgn_fairseq.plugin.config import ARCHITECTURE, PAPER_ARCHITECTURE, TASK, ModelConfig, PaperModelConfig
+
+# Update n enters the average with weight 9 / (n + 8), so the average looks back over about a tenth
+# of the run so far, however long the run will be.
+_RECENCY = 9
+
+
+@register_model(ARCHITECTURE, dataclass=ModelConfig)
+class PgnModel(BaseFairseqModel):
+    coverage_on: Tensor
+
+    def __init__(self, network: FastPointerGenerator, keep_average: bool) -> None:
+        super().__init__()
+        self.network = network
+        self.average = copy.deepcopy(network).requires_grad_(False) if keep_average else None
+        # A latch, since --reset-optimizer sets the count back. fairseq averages float buffers only.
+        self.register_buffer("coverage_on", torch.zeros(()))
+        self.num_updates = 0
+
+    @classmethod
+    def add_args(cls, parser: Any) -> None:
+        gen_parser_from_dataclass(parser, ModelConfig(), delete_default=True)
+
+    @classmethod
+    def build_model(cls, cfg: Any, task: Any) -> "PgnModel":
+        if getattr(task.cfg, "_name", None) != TASK:
+            raise PgnError(f"this architecture needs the task {TASK}; leave out --task.")
+        network = FastPointerGenerator(network_config(cfg), len(task.target_dictionary))
+        task.initialize(network)
+        return cls(network, keep_average=not cfg.no_weight_average)
+
+    @property
+    def active(self) -> FastPointerGenerator:
+        return self.network if self.training or self.average is None else self.average
+
+    def forward(
+        self,
+        src_tokens: Tensor,
+        src_lengths: Tensor,
+        prev_output_tokens: Tensor,
+        target: Tensor | None = None,
+        hidden_mask: Tensor | None = None,
+    ) -> Any:
+        """With a target, its losses. Without, the whole distribution (B, T, V + S) and the attention."""
+        network = self.active
+        source = extend(src_tokens, src_tokens, network.vocab_size, hidden_mask)
+        if target is not None:
+            return token_losses(network, source, extend(target, src_tokens, network.vocab_size, hidden_mask))
+        encoded = network.encode(source)
+        decoded = network.decode(
+            extend(prev_output_tokens, src_tokens, network.vocab_size, hidden_mask), encoded
+        )
+        return network.log_probs(decoded, encoded), {"attn": [decoded.attention]}
+
+    def get_normalized_probs(self, net_output: Any, log_probs: bool, sample: Any = None) -> Tensor:
+        return net_output[0].log_softmax(-1) if log_probs else net_output[0].softmax(-1)
+
+    def set_num_updates(self, num_updates: int) -> None:
+        self.num_updates = num_updates
+
+    @torch.no_grad()
+    def update_average(self, updates_before: int) -> None:
+        if self.average is not None:
+            for mean, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
+                mean.lerp_(weight.to(mean.dtype), _RECENCY / (updates_before + _RECENCY))
+
+    def half(self) -> "PgnModel":
+        """The average stays in fp32: in fp16 its small steps would round to nothing."""
+        self.network.half()
+        return self
+
+    def prepare_for_inference_(self, cfg: Any) -> None:
+        self.eval()
+        self.network, self.average = self.active.to(self.network.v.dtype), None
+
+
+@register_model(PAPER_ARCHITECTURE, dataclass=PaperModelConfig)
+class PaperModel(PgnModel):
+    """The same model at the settings of See et al. 2017."""

@@ -1,0 +1,76 @@
+"""torch's fused Adam and Adagrad, which take a fifth of the time of fairseq's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, List  # noqa: UP035
+
+import torch
+from fairseq.dataclass import FairseqDataclass
+from fairseq.optim import FairseqOptimizer, register_optimizer
+from omegaconf import II
+from torch import Tensor
+
+ADAM, ADAGRAD = "pgn_adam", "pgn_adagrad"
+
+
+@dataclass
+class AdamConfig(FairseqDataclass):
+    adam_betas: str = field(default="(0.9, 0.98)", metadata={"help": "decay of the two moments"})
+    adam_eps: float = field(default=1e-8, metadata={"help": "added to the divisor"})
+    weight_decay: float = field(default=0.0, metadata={"help": "decoupled weight decay"})
+    lr: List[float] = II("optimization.lr")  # noqa: UP006
+
+
+@dataclass
+class AdagradConfig(FairseqDataclass):
+    initial_accumulator: float = field(
+        default=0.1, metadata={"help": "where the sum of squared gradients starts"}
+    )
+    lr: List[float] = II("optimization.lr")  # noqa: UP006
+
+
+class _FusedOptimizer(FairseqOptimizer):
+    def clip_grad_norm(
+        self, max_norm: float, aggregate_norm_fn: Callable[[Tensor], Tensor] | None = None
+    ) -> Tensor:
+        """As fairseq's, but it reads the gradients once and rewrites them only if they are too large."""
+        grads = [parameter.grad.flatten().float() for parameter in self.params if parameter.grad is not None]
+        norm = torch.stack([grad @ grad for grad in grads]).sum().sqrt()
+        if aggregate_norm_fn is not None:
+            norm = aggregate_norm_fn(norm)
+        if 0 < max_norm < norm:
+            self.multiply_grads(max_norm / norm)
+        return norm
+
+    @property
+    def supports_flat_params(self) -> bool:
+        return True
+
+
+@register_optimizer(ADAM, dataclass=AdamConfig)
+class FusedAdam(_FusedOptimizer):
+    def __init__(self, cfg: Any, params: list[Tensor]) -> None:
+        super().__init__(cfg)
+        self._optimizer = torch.optim.AdamW(params, fused=True, **self.optimizer_config)
+
+    @property
+    def optimizer_config(self) -> dict[str, Any]:
+        betas = tuple(float(beta) for beta in self.cfg.adam_betas.strip("()[] ").split(","))
+        return {
+            "lr": self.cfg.lr[0],
+            "betas": betas,
+            "eps": self.cfg.adam_eps,
+            "weight_decay": self.cfg.weight_decay,
+        }
+
+
+@register_optimizer(ADAGRAD, dataclass=AdagradConfig)
+class FusedAdagrad(_FusedOptimizer):
+    def __init__(self, cfg: Any, params: list[Tensor]) -> None:
+        super().__init__(cfg)
+        # Not every supported torch has a fused Adagrad for CUDA.
+        self._optimizer = torch.optim.Adagrad(params, fused=params[0].is_cpu or None, **self.optimizer_config)
+
+    @property
+    def optimizer_config(self) -> dict[str, Any]:
+        return {"lr": self.cfg.lr[0], "initial_accumulator_value": self.cfg.initial_accumulator}

@@ -1,0 +1,258 @@
+"""The task: where the vocabulary, the data, the model and the search meet."""
+
+import logging
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from fairseq.tasks import FairseqTask, register_task
+from torch import Tensor
+
+from pgn_fairseq.checkpoint import Checkpoint, TextSettings
+from pgn_fairseq.corpus.folder import PreparedFolder, Split
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.kernels.network import FastPointerGenerator
+from pgn_fairseq.network.hiding import hidden_words
+from pgn_fairseq.plugin import initial, validation
+from pgn_fairseq.plugin.config import ARCHITECTURE, PAPER_ARCHITECTURE, TASK, TaskConfig
+from pgn_fairseq.plugin.dataset import HeldTexts, PairDataset, read_split
+from pgn_fairseq.plugin.defaults import search_defaults
+from pgn_fairseq.plugin.dictionary import Detokenizer, OpenDictionary
+from pgn_fairseq.plugin.generator import Generator, build_generator
+from pgn_fairseq.plugin.profile import CorpusProfile, full_pairs
+from pgn_fairseq.scoring.bleu import bleu_tokenizer
+from pgn_fairseq.search.beam import beam_search
+from pgn_fairseq.text.lines import from_line
+from pgn_fairseq.text.symbols import EOS, PAD
+from pgn_fairseq.text.tokenizers import Tokenizer, tokenizer_from_settings
+from pgn_fairseq.text.truncation import kept_tokens
+from pgn_fairseq.text.vocabulary import most_frequent
+
+logger = logging.getLogger(__name__)
+
+
+@register_task(TASK, dataclass=TaskConfig)
+class PgnTask(FairseqTask):
+    """Batches hold word ids, which tell all words apart. The model extends them for each example."""
+
+    text: TextSettings  # From the checkpoint when decoding, and else from the training data.
+    tokenizer: Tokenizer
+
+    def __init__(self, cfg: Any, **kwargs: Any) -> None:
+        super().__init__(cfg)
+        self.dictionary = OpenDictionary()
+        self._from_checkpoint = False
+        self._lines_read = self._samples_shown = 0
+
+    @property
+    def source_dictionary(self) -> OpenDictionary:
+        return self.dictionary
+
+    target_dictionary = source_dictionary
+
+    def has_sharded_data(self, split: str) -> bool:
+        return False
+
+    @cached_property
+    def folder(self) -> PreparedFolder:
+        return PreparedFolder(self.cfg.data, self.cfg.source_lang, self.cfg.target_lang)
+
+    @cached_property
+    def _base(self) -> Checkpoint | None:
+        return Checkpoint.read(self.cfg.finetune_from_model) if self.cfg.finetune_from_model else None
+
+    # The vocabulary
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.text.as_state()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        text = TextSettings.from_state(state_dict, "the file at --path")
+        if not self._from_checkpoint:
+            self._from_checkpoint = True
+            self._adopt(text)
+        elif not text.reads_like(self.text):
+            raise PgnError(
+                "the checkpoints in --path differ in vocabulary or tokenizer, so they cannot form an ensemble. "
+                "Train them on the same folder with the same --vocab-size."
+            )
+
+    def _adopt(self, text: TextSettings) -> None:
+        self.text, self.tokenizer = text, tokenizer_from_settings(text.tokenizer)
+        self.dictionary.fill(text.vocabulary)
+
+    def _adopt_training_data(self) -> None:
+        cfg, folder, base = self.cfg, self.folder, self._base
+        words = most_frequent(
+            folder.words, folder.counts, folder.pair_counts(), cfg.vocab_size, cfg.min_pairs
+        )
+        tokenizer = folder.tokenizer_settings
+        if base:
+            # Another tokenizer's words mean nothing to the base model's.
+            words = list(
+                dict.fromkeys(base.text.vocabulary + (words if base.text.tokenizer == tokenizer else []))
+            )
+            tokenizer = base.text.tokenizer
+        self.dictionary.fill(words)
+        split = read_split(folder, cfg.train_subset, self.dictionary.lexicon, tokenizer)
+        search = search_defaults(CorpusProfile.of(split, folder.path)).overridden(**self._own_search_flags())
+        self._adopt(TextSettings(words, tokenizer, cfg.truncate_source_at or 0, search))
+        logger.info("vocabulary: %d words; decoding defaults: %s", len(words), search.as_flags())
+
+    # The model
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        # This also keeps a stranger's checkpoint from naming a builder that evaluates strings.
+        if getattr(cfg, "_name", None) not in (ARCHITECTURE, PAPER_ARCHITECTURE):
+            raise PgnError(
+                f"the task {TASK} is for --arch {ARCHITECTURE}; give another architecture its own --task."
+            )
+        if not hasattr(self, "text"):
+            self._adopt_training_data()
+        return super().build_model(cfg, from_checkpoint)
+
+    def initialize(self, network: FastPointerGenerator) -> None:
+        if str(self.cfg.precision) == "bf16":
+            network.product_dtype = torch.bfloat16
+        if self._from_checkpoint:
+            return
+        if self._base:
+            initial.start_from_checkpoint(network, self._base)
+        elif self.cfg.word_vectors:
+            initial.start_from_vectors(network, self.cfg.word_vectors, self.text.vocabulary, self.tokenizer)
+
+    # The data
+
+    @property
+    def _source_cut(self) -> int:
+        return (
+            self.text.truncate_source_at
+            if self.cfg.truncate_source_at is None
+            else self.cfg.truncate_source_at
+        )
+
+    def load_dataset(self, split: str, combine: bool = False, task_cfg: Any = None, **kwargs: Any) -> None:
+        if not hasattr(self, "text"):
+            self._adopt_training_data()
+        name = f'the split "{split}" of {self.folder.path}'
+        pairs = read_split(self.folder, split, self.dictionary.lexicon, self.text.tokenizer)
+        lengths = pairs.source.sizes - 1
+        if not len(lengths):
+            raise PgnError(f"{name} is empty. Prepare the data again with some pairs in it.")
+        kept_tokens(int(lengths.max()), self._source_cut, f"text {lengths.argmax() + 1:,} in {name}")
+        if self._source_cut and (count := (lengths > self._source_cut).sum()):
+            logger.info("%s: %d sources are truncated to %d tokens", name, count, self._source_cut)
+
+        if split == self.cfg.train_subset and not self._from_checkpoint:
+            members = full_pairs(pairs, name)
+            logger.info(
+                "%s: %d pairs; %d empty ones are skipped", name, len(members), len(lengths) - len(members)
+            )
+            dataset = PairDataset(
+                pairs, members, self._source_cut, self.cfg.truncate_target_at, self.cfg.seed
+            )
+        else:
+            members = np.array_split(np.arange(len(lengths)), self.cfg.num_shards)[self.cfg.shard_id]
+            if not len(members):
+                raise PgnError(f"{name} has too few texts for --num-shards {self.cfg.num_shards}. Use fewer.")
+            dataset = PairDataset(pairs, members, self._source_cut)
+        self.datasets[split] = dataset
+
+    def get_interactive_tokens_and_lengths(
+        self, lines: list[str], encode_fn: Any
+    ) -> tuple[list[Tensor], list[int]]:
+        self.dictionary.lexicon = self.dictionary.lexicon.with_no_unknown_words()
+        texts = []
+        for line in lines:
+            self._lines_read += 1
+            tokens = self.tokenizer.encode(from_line(encode_fn(line)))
+            kept = kept_tokens(len(tokens), self._source_cut, f"line {self._lines_read}")
+            if kept < len(tokens):
+                logger.warning("line %d was truncated to %d tokens", self._lines_read, kept)
+            texts.append(torch.tensor([*self.dictionary.lexicon.ids(tokens[:kept]), EOS]))
+        return texts, [len(ids) for ids in texts]
+
+    def build_dataset_for_inference(
+        self, src_tokens: list[Any], src_lengths: Any, **kwargs: Any
+    ) -> PairDataset:
+        return PairDataset(Split(HeldTexts(src_tokens), None), np.arange(len(src_tokens)))
+
+    def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        iterator = super().get_batch_iterator(dataset, *args, **kwargs)
+        if dataset not in self.datasets.values():
+            self.dataset_to_epoch_iter.pop(dataset, None)  # fairseq would keep every line of its input.
+        return iterator
+
+    # Training
+
+    def train_step(
+        self,
+        sample: Any,
+        model: Any,
+        criterion: Any,
+        optimizer: Any,
+        update_num: int,
+        ignore_grad: bool = False,
+    ) -> Any:
+        # Randomness follows the examples, not the process, so two ranks equal one with --update-freq 2.
+        seeds = np.random.SeedSequence([self.cfg.seed, update_num, int(sample["id"][0]), 1])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
+        if self.cfg.word_hiding and not model.network.config.no_copy:
+            source = sample["net_input"]["src_tokens"]
+            hidden = hidden_words(source, sample["id"], self.cfg.word_hiding, self.cfg.seed, update_num)
+            sample = {**sample, "hidden_mask": hidden}
+        return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
+
+    def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
+        super().optimizer_step(optimizer, model, update_num)
+        model.update_average(update_num)
+
+    def begin_valid_epoch(self, epoch: int, model: Any) -> None:
+        self._samples_shown = 0
+
+    def valid_step(self, sample: Any, model: Any, criterion: Any) -> Any:
+        loss, size, logged = super().valid_step(sample, model, criterion)
+        if self.cfg.eval_rouge or self.cfg.eval_bleu:
+            found = Generator(beam_search, self.text.search).generate([model], sample)
+            outputs = [self._as_text(hypotheses[0]["tokens"]) for hypotheses in found]
+            references = [self._as_text(target) for target in sample["target"]]
+            if self.cfg.eval_rouge:
+                logged |= validation.rouge_totals(outputs, references)
+            if self.cfg.eval_bleu:
+                logged |= validation.bleu_totals(outputs, references, self._bleu_tokenizer_name)
+            for pair in list(zip(outputs, references, strict=True))[
+                : validation.SAMPLES_SHOWN - self._samples_shown
+            ]:
+                validation.show_sample(*pair)
+                self._samples_shown += 1
+        return loss, size, logged
+
+    @cached_property
+    def _bleu_tokenizer_name(self) -> str:
+        """Chosen once from the validation targets, so that every batch and process counts alike."""
+        dataset = next(iter(self.datasets.values()))
+        return bleu_tokenizer([[self._as_text(dataset[i]["target"])] for i in range(min(len(dataset), 1000))])
+
+    def _as_text(self, word_ids: Tensor) -> str:
+        return self.tokenizer.decode(
+            self.dictionary.lexicon.words(i for i in word_ids.tolist() if i not in (PAD, EOS))
+        )
+
+    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
+        super().reduce_metrics(logging_outputs, criterion)
+        validation.log_scores(logging_outputs)
+
+    # Decoding
+
+    def _own_search_flags(self) -> dict[str, Any]:
+        return {name: getattr(self.cfg, name) for name in ("length_penalty", "coverage_penalty", "copy_bias")}
+
+    def build_generator(self, models: Sequence[Any], args: Any, **kwargs: Any) -> Generator:
+        return build_generator(
+            models, args, self.text.search.overridden(**self._own_search_flags()), self.dictionary
+        )
+
+    def build_tokenizer(self, args: Any) -> Detokenizer:
+        return Detokenizer(self.tokenizer, super().build_tokenizer(args))
