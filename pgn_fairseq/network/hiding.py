@@ -6,20 +6,25 @@ from torch import Tensor
 
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 
+# The commonest words come first in the vocabulary. They carry the grammar, and are never unknown in use.
+_NEVER_HIDDEN = 0.02
+
 
 def hidden_words(
     source_word_ids: Tensor,  # (B, S)
     example_ids: Tensor,  # (B,)
+    vocab_size: int,
     share: float,
     seed: int,
     update: int,
 ) -> Tensor:  # (B, S)
     """Pick word types to hide. An example's draw does not depend on its batch or its process."""
     hidden = np.zeros(source_word_ids.shape, bool)
+    first_hidable = len(SPECIAL_WORDS) + int(_NEVER_HIDDEN * vocab_size)
     for row, (example, words) in enumerate(
         zip(example_ids.tolist(), source_word_ids.cpu().numpy(), strict=True)
     ):
-        real = words >= len(SPECIAL_WORDS)
+        real = words >= first_hidable
         types, occurrences = np.unique(words[real], return_inverse=True)
         draws = np.random.default_rng([seed, update, example]).random(len(types))
         hidden[row, real] = draws[occurrences] < share

@@ -44,7 +44,9 @@ class PointerGenerator(nn.Module):
         input_dims = [embed] + [width] * (config.layers - 1)
         output_dim = config.untied_output_dim or embed
 
-        self.embedding = nn.Parameter(torch.randn(vocab_size, embed) * embed**-0.5)
+        # Rows of length 1 suit the softmax, but GRUs learn much sooner from inputs of about 0.5 each.
+        self.input_scale = 1.0 if config.untied_output_dim else 0.5 * embed**0.5
+        self.embedding = nn.Parameter(torch.randn(vocab_size, embed) * 0.5 / self.input_scale)
         self.encoder = nn.ModuleList(
             nn.GRU(d, hidden, batch_first=True, bidirectional=True) for d in input_dims
         )
@@ -128,7 +130,7 @@ class PointerGenerator(nn.Module):
         return extended_log_probs(logits, gate, decoded.attention, encoded.ext_ids)
 
     def embed(self, ext_ids: Tensor) -> Tensor:
-        return F.embedding(known(ext_ids, self.vocab_size), self.embedding)
+        return F.embedding(known(ext_ids, self.vocab_size), self.embedding) * self.input_scale
 
     def drop(self, values: Tensor) -> Tensor:
         return F.dropout(values, self.config.dropout, self.training)

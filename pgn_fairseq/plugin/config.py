@@ -60,7 +60,9 @@ class TaskConfig(FairseqDataclass):
     min_pairs: int = _flag(2, "a word enters the vocabulary only if this many training pairs hold it")
     truncate_source_at: Optional[int] = _flag(None, "read only this many source tokens; 0 reads all")
     truncate_target_at: int = _flag(0, "train on only this many target tokens; 0 takes all")
-    word_hiding: float = _flag(0.15, "share of a source's words that pose as unknown in training")
+    word_hiding: float = _flag(
+        0.0, "share of a source's words that pose as unknown in training (default: from the data)"
+    )
     word_vectors: Optional[str] = _flag(
         None, "start from a GloVe or fastText text file, or a Hugging Face encoder's name or folder"
     )
@@ -68,6 +70,7 @@ class TaskConfig(FairseqDataclass):
     eval_rouge: bool = _flag(False, "decode the validation set, and choose the best checkpoint by ROUGE")
     eval_bleu: bool = _flag(False, "decode the validation set, and choose the best checkpoint by BLEU")
     length_penalty: Optional[str] = _flag(None, _SEARCH_HELP["length_penalty"])
+    end_margin: Optional[float] = _flag(None, _SEARCH_HELP["end_margin"])
     coverage_penalty: Optional[float] = _flag(None, _SEARCH_HELP["coverage_penalty"])
     copy_bias: Optional[float] = _flag(None, _SEARCH_HELP["copy_bias"])
 

@@ -17,6 +17,7 @@ from pgn_fairseq.text.symbols import EOS, PAD
 
 # Flags whose defaults the checkpoint carries. The marker tells them from an explicit value of fairseq's default.
 TRAINED_FLAGS, NOT_GIVEN = ("min_len", "max_len_b", "no_repeat_ngram_size"), -1
+OWN_FLAGS = ("length_penalty", "end_margin", "coverage_penalty", "copy_bias")  # fairseq has none of these.
 
 # `beam_search`, or another function with its arguments.
 Search = Callable[[Sequence[PointerGenerator], Tensor, SearchSettings, Tensor | None], list[list[Hypothesis]]]
@@ -85,9 +86,12 @@ def _real(ids: Tensor) -> Tensor:
     return ids[ids != PAD]
 
 
-def build_generator(models: Sequence[Any], args: Any, trained: SearchSettings, dictionary: Any) -> Generator:
-    """`args` are fairseq's generation flags."""
+def build_generator(
+    models: Sequence[Any], args: Any, own_flags: dict[str, Any], trained: SearchSettings, dictionary: Any
+) -> Generator:
+    """`args` are fairseq's generation flags, and `own_flags` the task's."""
     settings = trained.overridden(
+        **own_flags,
         beam=args.beam,
         max_len_a=args.max_len_a,
         lenpen=0.0 if args.unnormalized else args.lenpen,
@@ -102,9 +106,9 @@ def build_generator(models: Sequence[Any], args: Any, trained: SearchSettings, d
     if args.score_reference:
         search = None
     elif strategy is not None or args.temperature != 1:
-        if settings.coverage_penalty or settings.length_penalty != "average":
+        if any(own_flags[name] for name in ("length_penalty", "end_margin", "coverage_penalty")):
             raise PgnError(
-                "--coverage-penalty and --length-penalty work with plain beam search only; "
+                "--length-penalty, --end-margin and --coverage-penalty work with plain beam search only; "
                 "leave them out with sampling, diverse search and --temperature."
             )
         search = FairseqSearch(dictionary, strategy, args.temperature)

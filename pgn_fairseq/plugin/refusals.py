@@ -36,7 +36,7 @@ _EXCLUSIONS = {
     "diverse_beam_groups": ("diversity_rate",),
 }
 _LEAST = {
-    "vocab_size": len(SPECIAL_WORDS) + 1, "min_pairs": 1, "truncate_source_at": 0, "truncate_target_at": 0,
+    "vocab_size": len(SPECIAL_WORDS) + 1, "min_pairs": 0, "truncate_source_at": 0, "truncate_target_at": 0,
     "batch_size": 1, "max_tokens": 1, "seed": 0, "num_shards": 1, "min_len": 0, "max_len_b": 0,
     "no_repeat_ngram_size": 0, "temperature": 0.001, "prefix_size": 0, "max_epoch": 0, "max_update": 0,
     "clip_norm": 0, "weight_decay": 0, "initial_accumulator": 0,

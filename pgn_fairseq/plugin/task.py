@@ -20,12 +20,10 @@ from pgn_fairseq.plugin.config import ARCHITECTURE, PAPER_ARCHITECTURE, TASK, Ta
 from pgn_fairseq.plugin.dataset import HeldTexts, PairDataset, read_split
 from pgn_fairseq.plugin.defaults import search_defaults
 from pgn_fairseq.plugin.dictionary import Detokenizer, OpenDictionary
-from pgn_fairseq.plugin.generator import Generator, build_generator
+from pgn_fairseq.plugin.generator import OWN_FLAGS, build_generator
 from pgn_fairseq.plugin.profile import CorpusProfile, full_pairs
-from pgn_fairseq.scoring.bleu import bleu_tokenizer
-from pgn_fairseq.search.beam import beam_search
 from pgn_fairseq.text.lines import from_line
-from pgn_fairseq.text.symbols import EOS, PAD
+from pgn_fairseq.text.symbols import EOS
 from pgn_fairseq.text.tokenizers import Tokenizer, tokenizer_from_settings
 from pgn_fairseq.text.truncation import kept_tokens
 from pgn_fairseq.text.vocabulary import most_frequent
@@ -44,7 +42,7 @@ class PgnTask(FairseqTask):
         super().__init__(cfg)
         self.dictionary = OpenDictionary()
         self._from_checkpoint = False
-        self._lines_read = self._samples_shown = 0
+        self._lines_read = 0
 
     @property
     def source_dictionary(self) -> OpenDictionary:
@@ -69,15 +67,9 @@ class PgnTask(FairseqTask):
         return self.text.as_state()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        text = TextSettings.from_state(state_dict, "the file at --path")
-        if not self._from_checkpoint:
+        if not self._from_checkpoint:  # An ensemble follows its first member.
             self._from_checkpoint = True
-            self._adopt(text)
-        elif not text.reads_like(self.text):
-            raise PgnError(
-                "the checkpoints in --path differ in vocabulary or tokenizer, so they cannot form an ensemble. "
-                "Train them on the same folder with the same --vocab-size."
-            )
+            self._adopt(TextSettings.from_state(state_dict, "the file at --path"))
 
     def _adopt(self, text: TextSettings) -> None:
         self.text, self.tokenizer = text, tokenizer_from_settings(text.tokenizer)
@@ -200,8 +192,8 @@ class PgnTask(FairseqTask):
         seeds = np.random.SeedSequence([self.cfg.seed, update_num, int(sample["id"][0]), 1])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
         if self.cfg.word_hiding and not model.network.config.no_copy:
-            source = sample["net_input"]["src_tokens"]
-            hidden = hidden_words(source, sample["id"], self.cfg.word_hiding, self.cfg.seed, update_num)
+            source, size = sample["net_input"]["src_tokens"], len(self.dictionary)
+            hidden = hidden_words(source, sample["id"], size, self.cfg.word_hiding, self.cfg.seed, update_num)
             sample = {**sample, "hidden_mask": hidden}
         return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
 
@@ -209,36 +201,17 @@ class PgnTask(FairseqTask):
         super().optimizer_step(optimizer, model, update_num)
         model.update_average(update_num)
 
+    @cached_property
+    def _scorer(self) -> validation.Scorer:
+        dataset = next(iter(self.datasets.values()))
+        return validation.Scorer(self.cfg, self.text.search, self.dictionary, self.tokenizer, dataset)
+
     def begin_valid_epoch(self, epoch: int, model: Any) -> None:
-        self._samples_shown = 0
+        self._scorer.samples_due = validation.SAMPLES_SHOWN
 
     def valid_step(self, sample: Any, model: Any, criterion: Any) -> Any:
         loss, size, logged = super().valid_step(sample, model, criterion)
-        if self.cfg.eval_rouge or self.cfg.eval_bleu:
-            found = Generator(beam_search, self.text.search).generate([model], sample)
-            outputs = [self._as_text(hypotheses[0]["tokens"]) for hypotheses in found]
-            references = [self._as_text(target) for target in sample["target"]]
-            if self.cfg.eval_rouge:
-                logged |= validation.rouge_totals(outputs, references)
-            if self.cfg.eval_bleu:
-                logged |= validation.bleu_totals(outputs, references, self._bleu_tokenizer_name)
-            for pair in list(zip(outputs, references, strict=True))[
-                : validation.SAMPLES_SHOWN - self._samples_shown
-            ]:
-                validation.show_sample(*pair)
-                self._samples_shown += 1
-        return loss, size, logged
-
-    @cached_property
-    def _bleu_tokenizer_name(self) -> str:
-        """Chosen once from the validation targets, so that every batch and process counts alike."""
-        dataset = next(iter(self.datasets.values()))
-        return bleu_tokenizer([[self._as_text(dataset[i]["target"])] for i in range(min(len(dataset), 1000))])
-
-    def _as_text(self, word_ids: Tensor) -> str:
-        return self.tokenizer.decode(
-            self.dictionary.lexicon.words(i for i in word_ids.tolist() if i not in (PAD, EOS))
-        )
+        return loss, size, logged | self._scorer.totals(model, sample)
 
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
         super().reduce_metrics(logging_outputs, criterion)
@@ -247,12 +220,10 @@ class PgnTask(FairseqTask):
     # Decoding
 
     def _own_search_flags(self) -> dict[str, Any]:
-        return {name: getattr(self.cfg, name) for name in ("length_penalty", "coverage_penalty", "copy_bias")}
+        return {name: getattr(self.cfg, name) for name in OWN_FLAGS}
 
-    def build_generator(self, models: Sequence[Any], args: Any, **kwargs: Any) -> Generator:
-        return build_generator(
-            models, args, self.text.search.overridden(**self._own_search_flags()), self.dictionary
-        )
+    def build_generator(self, models: Sequence[Any], args: Any, **kwargs: Any) -> Any:
+        return build_generator(models, args, self._own_search_flags(), self.text.search, self.dictionary)
 
     def build_tokenizer(self, args: Any) -> Detokenizer:
         return Detokenizer(self.tokenizer, super().build_tokenizer(args))

@@ -111,10 +111,13 @@ def _grow(
     )
     log_probs, words = log_probs.view(batch, width, -1), words.view(batch, -1)
     totals = beams.totals[..., None] + log_probs
-    scores = totals / settings.length_divisor(step + 1)
+    divisor = settings.length_divisor(step + 1)
+    scores = totals / divisor
     if settings.coverage_penalty:
         scores -= settings.coverage_penalty * ensemble.excess_coverage()[..., None]
-    scores, best = scores.flatten(1).topk(min(2 * settings.beam, words.size(1)), dim=1)
+    # The search stops at K endings, which come too soon. The margin delays them, but is no part of a score.
+    ranking = scores.flatten(1) - (words == EOS) * (settings.end_margin / divisor)
+    best = ranking.topk(min(2 * settings.beam, words.size(1)), dim=1).indices
     parents = best // log_probs.size(2)
     lineage = torch.arange(batch, device=best.device)[:, None], parents
     grown = _Beams(
@@ -122,7 +125,7 @@ def _grow(
         torch.cat([beams.log_probs[lineage], log_probs.flatten(1).gather(1, best)[..., None]], 2),
         totals.flatten(1).gather(1, best),
     )
-    return grown, parents, scores
+    return grown, parents, scores.flatten(1).gather(1, best)
 
 
 def _fill_gaps(going_on: list[bool]) -> list[int]:

@@ -33,6 +33,10 @@ class SearchSettings:
         default="average",
         metadata={"help": "divide scores by length^lenpen (average) or by ((5 + length) / 6)^lenpen (wu)"},
     )
+    end_margin: float = field(
+        default=0.0,
+        metadata={"help": "lead in log probability that ending needs over going on; higher gives longer output"},
+    )
     coverage_penalty: float = field(
         default=0.0, metadata={"help": "cost of each unit of attention above 1 on a source token"}
     )
@@ -48,6 +52,7 @@ class SearchSettings:
         for name in ("min_len", "max_len_a", "max_len_b", "no_repeat_ngram_size", "coverage_penalty"):
             require(name, getattr(self, name), 0, MAX_TARGET_TOKENS + 1)
         require("lenpen", self.lenpen, -10, 10)
+        require("end_margin", self.end_margin, -100, 100)
         require("copy_bias", self.copy_bias, -1000, 1000)
         if self.unkpen != math.inf:
             require("unkpen", self.unkpen)
@@ -62,6 +67,8 @@ class SearchSettings:
         if unknown := given.keys() - {setting.name for setting in USER_SETTINGS}:
             known = ", ".join(setting.name for setting in USER_SETTINGS)
             raise PgnError(f"{', '.join(sorted(unknown))} is not a search setting; those are {known}.")
+        if given.get("beam") == 1:
+            given.setdefault("end_margin", 0.0)  # Beam 1 is the greedy search.
         if "min_len" in given:
             given["min_len_share"] = math.inf
             given.setdefault("max_len_b", max(self.max_len_b, given["min_len"]))

@@ -52,6 +52,7 @@ def install() -> None:
                 modify_parser(parser)
 
         commands.report_errors_plainly()
+        commands.drop_noise()
         parsed = parse(parser, input_args, parse_known, False, modify)
         args = parsed[0] if parse_known else parsed
         # argparse fills in no default where a value is present, so what is not None afterwards was given.

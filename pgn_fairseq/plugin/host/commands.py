@@ -1,6 +1,8 @@
 """Reaching into the fairseq command that is running."""
 
+import logging
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType, TracebackType
@@ -29,6 +31,14 @@ def report_errors_plainly() -> None:
             previous(kind, error, traceback)
 
     sys.excepthook = report
+
+
+def drop_noise() -> None:
+    """fairseq repeats these at every epoch, and a user can do nothing about them."""
+    warnings.filterwarnings("ignore", r"`torch\.cuda\.amp\.|'pin_memory' argument is set")
+    logging.getLogger("fairseq.tasks.fairseq_task").setLevel(logging.WARNING)
+    # It takes the `None` of two layers without a bias for one shared weight.
+    logging.getLogger("fairseq.trainer").addFilter(lambda record: "shared parameter" not in str(record.msg))
 
 
 def write_results_whole() -> None:
