@@ -23,7 +23,7 @@ from pgn_fairseq.corpus import read_texts
 from pgn_fairseq.kernels.products import has_bf16, onednn_product
 
 BATCH, SOURCE, TARGET, VOCABULARY, EMBED, HIDDEN = 16, 400, 100, 50_000, 128, 256
-UNTIMED = 2  # Updates that load kernels and fill buffers.
+UNTIMED = 3  # Updates that load kernels and fill buffers.
 OURS = "--user-dir pgn_fairseq --arch pgn_gru_paper --coverage-start-update 0"
 SMALL = "--user-dir pgn_fairseq --arch pgn_gru --coverage-start-update 0"
 LSTM = (
@@ -66,7 +66,9 @@ def train(out: Path, flags: str, updates: int, threads: int = 1) -> Figures:
     common = f"{BATCHING} --max-update {updates} --disable-validation --log-format json --log-interval 1"
     saving = "--no-epoch-checkpoints --no-save-optimizer-state"
     finished = run(f"fairseq-train data {flags} {common} {saving}", out, threads)
-    steps = [(at, json.loads(line[line.index("{") :])) for at, line in finished.lines if "train_inner" in line]
+    steps = [
+        (at, json.loads(line[line.index("{") :])) for at, line in finished.lines if "train_inner" in line
+    ]
     tokens = sum(float(step["wpb"]) for _, step in steps[UNTIMED:])
     seconds = steps[-1][0] - steps[UNTIMED - 1][0]
     return {"tokens_per_second": tokens / seconds, "peak_mb": finished.peak_mb}
@@ -96,7 +98,9 @@ def flops_per_token(target_length: float) -> float:
     """Of the matrix products: 2 for each multiply-add, and 3 passes (forward and two gradients)."""
     width = 2 * HIDDEN
     source_token = 2 * 3 * HIDDEN * (EMBED + HIDDEN) + width * width
-    target_token = 3 * width * (EMBED + width) + width * width + SOURCE * width + (2 * width + VOCABULARY) * 256
+    target_token = (
+        3 * width * (EMBED + width) + width * width + SOURCE * width + (2 * width + VOCABULARY) * 256
+    )
     return 6 * (target_token + source_token * (SOURCE + 1) / target_length)
 
 
@@ -105,7 +109,7 @@ def trials(out: Path, updates: int) -> dict[str, Callable[[], Figures]]:
         return partial(train, out, f"{flags} --no-save", count, threads)
 
     paper = f"{OURS} --min-pairs 0"  # The dictionary's words, whether or not these few pairs hold them.
-    small = f"{SMALL} --min-pairs 0 --vocab-size 15000"
+    small = f"{SMALL} --min-pairs 0 --vocab-size 10000"
     ours = "--path ours/checkpoint_last.pt --coverage-penalty 0"
     return {
         "matrix product": matrix_rate,
@@ -141,7 +145,9 @@ def ratios(runs: dict[str, Figures], target_length: float) -> Figures:
         "share of the matrix-product limit": runs["train"][tokens] / limit,
         "training time at 4000 tokens against 400": over("train", "train, 4000 tokens", tokens),
         "decoding time at 4000 tokens against 400": over("decode", "decode, 4000 tokens", articles),
-        "time with the two additions against without": over("train pgn_gru, no additions", "train pgn_gru", tokens),
+        "time with the two additions against without": over(
+            "train pgn_gru, no additions", "train pgn_gru", tokens
+        ),
     }
 
 
@@ -168,7 +174,7 @@ def main() -> None:
     parser.add_argument("table", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs/benchmark"))
     parser.add_argument("--runs", type=int, default=3, help="default: 3")
-    parser.add_argument("--updates", type=int, default=8, help=f"in a run, the first {UNTIMED} untimed")
+    parser.add_argument("--updates", type=int, default=9, help=f"in a run, the first {UNTIMED} untimed")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     target_length = write_data(args.table, args.out, args.updates, decoded=3 * BATCH)
@@ -176,7 +182,9 @@ def main() -> None:
     train(args.out, f"{LSTM} --save-dir lstm --reset-optimizer --reset-dataloader", UNTIMED + 1)
 
     # All trials take turns, so that a slow minute of the machine falls on both sides of a ratio.
-    rounds = [{name: trial() for name, trial in trials(args.out, args.updates).items()} for _ in range(args.runs)]
+    rounds = [
+        {name: trial() for name, trial in trials(args.out, args.updates).items()} for _ in range(args.runs)
+    ]
     for runs in rounds:
         runs["ratios"] = ratios(runs, target_length)
     medians = {

@@ -8,6 +8,7 @@ from torch.utils.checkpoint import checkpoint
 
 from pgn_fairseq.kernels import scan, softmax
 from pgn_fairseq.kernels.gru import run_gru
+from pgn_fairseq.kernels.lookup import LookUp
 from pgn_fairseq.kernels.products import Linear
 from pgn_fairseq.network.model import Encoded, PointerGenerator
 
@@ -18,6 +19,9 @@ class FastPointerGenerator(PointerGenerator):
     @property
     def uses_kernels(self) -> bool:
         return self.v.is_cpu and self.v.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+    def look_up(self, ids: Tensor) -> Tensor:
+        return LookUp.apply(self.embedding, ids) if self.uses_kernels else super().look_up(ids)
 
     def linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         if not self.uses_kernels:

@@ -2,14 +2,18 @@
 
 from typing import Any
 
+import numpy as np
 import torch
+from numba import prange
 from torch import Tensor
 
-from pgn_fairseq.kernels.jit import CPU_FEATURES
+from pgn_fairseq.kernels.buffers import empty
+from pgn_fairseq.kernels.jit import CPU_FEATURES, kernel
 
 # `torch.mm` calls MKL, which runs at half speed on AMD processors (the only ones with SSE4a).
 # A rule, not a timing, picks the back end, so that noise cannot change a seeded run.
 USE_ONEDNN = "+sse4a" in CPU_FEATURES and torch.backends.mkldnn.is_available()
+_LARGEST_RESULT = 3 << 20  # Numbers.
 
 
 def has_bf16() -> bool:
@@ -17,7 +21,6 @@ def has_bf16() -> bool:
 
 
 def onednn_product(a: Tensor, b: Tensor) -> Tensor:
-    # oneDNN reads the memory as dense whatever the strides say.
     dense = b if b.is_contiguous() or b.t().is_contiguous() else b.contiguous()
     return torch.ops.mkldnn._linear_pointwise(a.contiguous(), dense.t(), None, "none", [], "")
 
@@ -25,16 +28,44 @@ def onednn_product(a: Tensor, b: Tensor) -> Tensor:
 def product(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
     """`a @ b` in fp32, from operands rounded to `dtype`."""
     a, b = a.detach().to(dtype), b.detach().to(dtype)
-    if dtype != torch.float32:
-        return (a @ b).float()
-    return onednn_product(a, b) if USE_ONEDNN and min(*a.shape, b.size(1)) > 1 else a @ b
+    if dtype == torch.float32 and not (USE_ONEDNN and min(*a.shape, b.size(1)) > 1):
+        return torch.mm(a, b, out=empty(len(a), b.size(1)))
+    multiply = onednn_product if dtype == torch.float32 else torch.mm
+    rows = max(_LARGEST_RESULT // max(b.size(1), 1), 1)
+    if len(a) <= rows:
+        return multiply(a, b).float()
+    # These two cannot write to our buffer, and a large result of their own would be fresh pages.
+    out = empty(len(a), b.size(1))
+    for part, own in zip(a.split(rows), out.split(rows), strict=True):
+        own.copy_(multiply(part, b))
+    return out
 
 
 def weight_gradient(grad: Tensor, inputs: Tensor, dtype: torch.dtype) -> Tensor:
     """`grad.T @ inputs`. A left operand is copied to be transposed, so the narrower one goes there."""
     if grad.size(1) <= inputs.size(1):
-        return product(grad.t(), inputs, dtype)
-    return product(inputs.t(), grad, dtype).t().contiguous()
+        return product(_transposed(grad, dtype), inputs, dtype)
+    return product(_transposed(inputs, dtype), grad, dtype).t().contiguous()
+
+
+def _transposed(matrix: Tensor, dtype: torch.dtype) -> Tensor:
+    if dtype != torch.float32 or not USE_ONEDNN:
+        return matrix.t()  # `torch.mm` reads it as it lies.
+    out = empty(matrix.size(1), len(matrix))
+    transpose_add(matrix.contiguous(), torch.zeros(len(matrix)), out)
+    return out
+
+
+@kernel
+def transpose_add(matrix: np.ndarray, row: np.ndarray, out: np.ndarray) -> None:
+    """out = matrix.T + row, in blocks that use each cache line whole."""
+    for block in prange((len(out) + 15) // 16):
+        first = 16 * np.int64(block)
+        rows = out[first : first + 16]
+        for j in range(len(row)):
+            column = matrix[j, first:]
+            for i in range(len(rows)):
+                rows[i, j] = column[i] + row[j]
 
 
 class Linear(torch.autograd.Function):

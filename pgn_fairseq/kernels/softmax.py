@@ -11,7 +11,7 @@ from torch.autograd.function import once_differentiable
 
 from pgn_fairseq.kernels.buffers import empty
 from pgn_fairseq.kernels.jit import kernel
-from pgn_fairseq.kernels.products import product
+from pgn_fairseq.kernels.products import product, transpose_add
 from pgn_fairseq.kernels.scalar import exp, exp_below, largest
 
 Array = np.ndarray
@@ -67,20 +67,8 @@ class VocabLogProbs(torch.autograd.Function):
             chunks, terms, factors, grad_table.split(CHUNK), strict=True
         ):
             grad_features.addcmul_(product(term, chunk, term.dtype), factor[:, None])
-            _transpose_add(product(columns * factor, term, term.dtype), from_mean, grad_chunk)
+            transpose_add(product(columns * factor, term, term.dtype), from_mean, grad_chunk)
         return grad_features, grad_table.index_add_(0, ids, grad_gold[:, None] * features), None, None
-
-
-@kernel
-def _transpose_add(matrix: Array, row: Array, out: Array) -> None:
-    """out = matrix.T + row, in blocks that use each cache line whole."""
-    for block in prange((len(out) + 15) // 16):
-        first = 16 * np.int64(block)
-        rows = out[first : first + 16]
-        for j in range(len(row)):
-            column = matrix[j, first:]
-            for i in range(len(rows)):
-                rows[i, j] = column[i] + row[j]
 
 
 @kernel

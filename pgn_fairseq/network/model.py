@@ -130,7 +130,7 @@ class PointerGenerator(nn.Module):
         return extended_log_probs(logits, gate, decoded.attention, encoded.ext_ids)
 
     def embed(self, ext_ids: Tensor) -> Tensor:
-        return F.embedding(known(ext_ids, self.vocab_size), self.embedding) * self.input_scale
+        return self.look_up(known(ext_ids, self.vocab_size)) * self.input_scale
 
     def drop(self, values: Tensor) -> Tensor:
         return F.dropout(values, self.config.dropout, self.training)
@@ -140,6 +140,9 @@ class PointerGenerator(nn.Module):
         return torch.zeros_like(self.v) if self.w_c is None else self.w_c
 
     # The hot spots. `kernels.FastPointerGenerator` replaces these and nothing else.
+
+    def look_up(self, ids: Tensor) -> Tensor:
+        return F.embedding(ids, self.embedding)
 
     def linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         return F.linear(inputs, weight, bias)

@@ -21,7 +21,7 @@ COMPONENTS = {
     ARCHITECTURE: {"criterion": CRITERION, "optimizer": ADAM, "lr_scheduler": "inverse_sqrt"},
     PAPER_ARCHITECTURE: {"criterion": CRITERION, "optimizer": ADAGRAD, "lr_scheduler": "fixed"},
 }
-_RATES = {ADAM: 0.004, "adam": 0.004, ADAGRAD: 0.15, "adagrad": 0.15}
+_RATES = {ADAM: 0.005, "adam": 0.005, ADAGRAD: 0.15, "adagrad": 0.15}
 _PAPER = {
     "vocab_size": 50_000, "min_pairs": 1, "truncate_source_at": 400, "truncate_target_at": 100, "batch_size": 16,
     "clip_norm": 2.0, "coverage_weight": 1.0, "label_smoothing": 0.0, "word_hiding": 0.0,
@@ -52,7 +52,7 @@ def training_defaults(given: dict[str, Any], args: Any, corpus: CorpusProfile) -
 
     defaults["coverage_start_update"] = round(epoch * _PAPER_EPOCHS_BEFORE_COVERAGE) if is_paper else epoch
     if args.lr_scheduler == "inverse_sqrt":
-        defaults["warmup_updates"] = int(np.clip(epoch, 100, 1000))
+        defaults["warmup_updates"] = int(np.clip(epoch // 2, 200, 1000))
     if epoch > 2 * _UPDATES_BETWEEN_SAVES:
         defaults |= {"save_interval_updates": _UPDATES_BETWEEN_SAVES, "keep_interval_updates": 1}
     if not given.keys() & {"max_epoch", "max_update"}:
@@ -65,7 +65,7 @@ def _small_model_defaults(corpus: CorpusProfile) -> dict[str, Any]:
     batch_size = min(_TARGET_TOKENS_PER_BATCH / (corpus.target_lengths.mean() + 1), corpus.pairs / 100)
     return {
         "batch_size": int(np.clip(round(batch_size), 8, 128)),
-        "vocab_size": int(np.clip(corpus.pairs // 2, 15_000, 50_000)),
+        "vocab_size": int(np.clip(corpus.pairs // 2, 10_000, 50_000)),
         # Where little is copied, as in translation, hiding only takes away words to learn from.
         "word_hiding": round(float(np.clip(0.45 * corpus.copied_share, 0.05, 0.3)), 2),
         "clip_norm": 1.0,

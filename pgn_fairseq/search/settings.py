@@ -35,7 +35,9 @@ class SearchSettings:
     )
     end_margin: float = field(
         default=0.0,
-        metadata={"help": "lead in log probability that ending needs over going on; higher gives longer output"},
+        metadata={
+            "help": "lead in log probability that ending needs over going on; higher gives longer output"
+        },
     )
     coverage_penalty: float = field(
         default=0.0, metadata={"help": "cost of each unit of attention above 1 on a source token"}

@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# News summaries from 10,000 articles. The folder holds {train,valid,test}.csv.gz.
+source "$(dirname "$0")/recipe.sh"
+
+prepare csv.gz
+train model --max-epoch 3
+decode model "$corpus/test.csv.gz" $(tuned --truncate-source-at 400 --copy-bias 1) |
+    pgn score - --reference "$corpus/test.csv.gz" --source "$corpus/test.csv.gz"

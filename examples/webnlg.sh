@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Facts to text. The folder holds {train,valid,test_seen,test_unseen}.jsonl.gz.
+source "$(dirname "$0")/recipe.sh"
+
+pgn prepare --train "$corpus/train.jsonl.gz" --valid "$corpus/valid.jsonl.gz" --out "$out/data"
+train model --max-epoch 4
+for test in "$corpus"/test_{seen,unseen}.jsonl.gz; do
+    echo "$test:"
+    decode model "$test" $(tuned --beam 10) | pgn score - --reference "$test" --reference-field references
+done
