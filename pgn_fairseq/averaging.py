@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import torch
+
 from pgn_fairseq.checkpoint import Checkpoint, all_finite, write_checkpoint
 from pgn_fairseq.errors import PgnError
 
@@ -22,7 +24,7 @@ def average_checkpoints(paths: Sequence[str | Path], output: str | Path) -> None
         if not all_finite(checkpoint.state["model"]):
             raise PgnError(f"{checkpoint.path} has weights that are not finite. Leave it out.")
     weights = {
-        name: (sum(c.state["model"][name].double() for c in checkpoints) / len(checkpoints)).to(weight.dtype)
+        name: torch.stack([c.state["model"][name] for c in checkpoints]).double().mean(0).to(weight.dtype)
         for name, weight in last.state["model"].items()
     }
     state = {name: value for name, value in last.state.items() if name != "last_optimizer_state"}

@@ -15,6 +15,7 @@ from functools import partial
 from itertools import chain, cycle, islice
 from pathlib import Path
 from statistics import fmean, median
+from typing import Any
 
 import torch
 from measuring import run
@@ -37,7 +38,7 @@ Figures = dict[str, float]
 
 
 def write_data(table: Path, out: Path, updates: int, decoded: int) -> float:
-    """One dictionary of the whole table, and splits that are exactly one timed run. Returns tokens a target."""
+    """One dictionary of the whole table, and splits of exactly one run. Returns the mean target length."""
     articles = [text.split()[:SOURCE] for text in read_texts(table, "article")]
     targets = [text.split()[:TARGET] for text in read_texts(table, "highlights")]
     full = [index for index, words in enumerate(articles) if len(words) == SOURCE][: BATCH * updates]
@@ -82,12 +83,13 @@ def decode(out: Path, flags: str) -> Figures:
     return {"articles_per_second": float(rate[1]), "peak_mb": finished.peak_mb}
 
 
-def matrix_rate() -> Figures:
-    """The best that one thread does on a large fp32 product, on any of torch's back ends."""
-    torch.set_num_threads(1)
+def matrix_rate(threads: int) -> Figures:
+    """The best that the machine does on a large fp32 product, on any of torch's back ends."""
+    torch.set_num_threads(threads)
     a, b = torch.randn(2, 1536, 1536)
     fastest = torch.inf
-    for product in [torch.mm, *[onednn_product] * torch.backends.mkldnn.is_available()] * 5:
+    products: list[Any] = [torch.mm, onednn_product] if torch.backends.mkldnn.is_available() else [torch.mm]
+    for product in products * 5:
         start = time.perf_counter()
         product(a, b)
         fastest = min(fastest, time.perf_counter() - start)
@@ -112,12 +114,13 @@ def trials(out: Path, updates: int) -> dict[str, Callable[[], Figures]]:
     small = f"{SMALL} --min-pairs 0 --vocab-size 10000"
     ours = "--path ours/checkpoint_last.pt --coverage-penalty 0"
     return {
-        "matrix product": matrix_rate,
+        "matrix product": partial(matrix_rate, 1),
+        "matrix product, 2 threads": partial(matrix_rate, 2),
         "train lstm": timed(LSTM),
         "train": timed(paper),
         "train, 2 threads": timed(paper, threads=2),
         **({"train, bf16": timed(f"{paper} --precision bf16")} if has_bf16() else {}),
-        "train, 4000 tokens": timed(f"{paper} --train-subset valid --truncate-source-at 0", count=UNTIMED + 2),
+        "train, 4000 tokens": timed(f"{paper} --train-subset valid --truncate-source-at 0", 1, UNTIMED + 1),
         "train pgn_gru": timed(small),
         "train pgn_gru, no additions": timed(f"{small} --word-hiding 0 --no-selective-read"),
         "decode lstm": partial(decode, out, "--task translation --path lstm/checkpoint_last.pt"),

@@ -294,7 +294,8 @@ def test_a_wrong_name_gets_the_real_ones(save):
     with pytest.raises(PgnError) as error:
         pairs(save("pairs.csv", "Corpus\nid,Text,Headline\n1,a,b\n"), source="article")
     assert str(error.value).endswith(
-        'pairs.csv has no column "article"; its columns are id, Text, Headline. Choose one with --source-field.'
+        'pairs.csv has no column "article"; its columns are id, Text, Headline. '
+        "Choose one with --source-field."
     )
 
 

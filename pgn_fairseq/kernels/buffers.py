@@ -40,4 +40,4 @@ def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
     start = -block.ctypes.data % _CACHE_LINE
     lent = block[start : start + size]
     weakref.finalize(lent, _pool.free.append, block).atexit = False
-    return torch.empty(0, dtype=dtype).set_(torch.from_numpy(lent).untyped_storage(), 0, shape)
+    return torch.empty(0, dtype=dtype).set_(torch.from_numpy(lent).untyped_storage(), 0, shape)  # type: ignore[call-overload]

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import float32 as f32
 from numba import prange
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pgn_fairseq.kernels.buffers import empty
-from pgn_fairseq.kernels.jit import helper, kernel
+from pgn_fairseq.kernels.jit import f32, helper, kernel
 from pgn_fairseq.kernels.products import product, weight_gradient
 from pgn_fairseq.kernels.scalar import sigmoid, tanh
 from pgn_fairseq.kernels.tile import multiply_rows, pack

@@ -10,6 +10,7 @@ import torch
 from numba.core.codegen import get_host_cpu_features
 
 CPU_FEATURES: str = get_host_cpu_features()
+f32: Any = numba.float32  # A bare literal would widen a whole loop to float64.
 
 # Everything but "no infinities": scores of impossible words are -inf.
 _FAST_MATH = {"nnan", "nsz", "arcp", "contract", "afn", "reassoc"}
@@ -22,7 +23,7 @@ numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ign
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that kernels call."""
-    return numba.njit(fastmath=_FAST_MATH, error_model="numpy", no_cpython_wrapper=True)(function)
+    return numba.njit(fastmath=_FAST_MATH, error_model="numpy", no_cpython_wrapper=True)(function)  # type: ignore[call-overload]
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:

@@ -1,9 +1,8 @@
 """exp, tanh and sigmoid as plain arithmetic, so that loops over them become vector code."""
 
 import numpy as np
-from numba import float32 as f32
 
-from pgn_fairseq.kernels.jit import helper
+from pgn_fairseq.kernels.jit import f32, helper
 
 
 @helper

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import float32 as f32
 from numba import prange
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pgn_fairseq.kernels.buffers import empty
-from pgn_fairseq.kernels.jit import helper, kernel
+from pgn_fairseq.kernels.jit import f32, helper, kernel
 from pgn_fairseq.kernels.scalar import exp_below, largest, tanh
 
 Array = np.ndarray

@@ -23,8 +23,8 @@ COMPONENTS = {
 }
 _RATES = {ADAM: 0.005, "adam": 0.005, ADAGRAD: 0.15, "adagrad": 0.15}
 _PAPER = {
-    "vocab_size": 50_000, "min_pairs": 1, "truncate_source_at": 400, "truncate_target_at": 100, "batch_size": 16,
-    "clip_norm": 2.0, "coverage_weight": 1.0, "label_smoothing": 0.0, "word_hiding": 0.0,
+    "vocab_size": 50_000, "min_pairs": 1, "truncate_source_at": 400, "truncate_target_at": 100,
+    "batch_size": 16, "clip_norm": 2.0, "coverage_weight": 1.0, "label_smoothing": 0.0, "word_hiding": 0.0,
 }  # fmt: skip
 _PAPER_EPOCHS_BEFORE_COVERAGE = 12.8
 _TARGET_TOKENS_PER_BATCH = 700
@@ -89,7 +89,8 @@ def finetuning_defaults(given: dict[str, Any], base: Checkpoint) -> dict[str, An
     for name, value in shape.items():
         if given.get(name, value) != value:
             raise PgnError(
-                f"{base.path} was trained with {name} = {value}, which fine-tuning keeps; leave out {flag(name)}."
+                f"{base.path} was trained with {name} = {value}, which fine-tuning keeps; "
+                f"leave out {flag(name)}."
             )
     return shape | ({"coverage_start_update": 0} if base.state["model"]["coverage_on"] else {})
 

@@ -15,7 +15,7 @@ from pgn_fairseq.search.forced import follow
 from pgn_fairseq.search.settings import SearchSettings
 from pgn_fairseq.text.symbols import EOS, PAD
 
-# Flags whose defaults the checkpoint carries. The marker tells them from an explicit value of fairseq's default.
+# The checkpoint has these defaults. An explicit value may equal fairseq's default, hence the marker.
 TRAINED_FLAGS, NOT_GIVEN = ("min_len", "max_len_b", "no_repeat_ngram_size"), -1
 OWN_FLAGS = ("length_penalty", "end_margin", "coverage_penalty", "copy_bias")  # fairseq has none of these.
 
@@ -49,15 +49,15 @@ class Generator:
             assert given_ext_ids is not None
             found = [[self._score(networks, *pair)] for pair in zip(sources, given_ext_ids, strict=True)]
 
-        results = []
-        for row, hypotheses in enumerate(found):
-            results.append(
-                [self._describe(networks, _real(sources[row]), word_ids[row], h) for h in hypotheses]
-            )
-            for result in results[-1] if given is not None else ():
-                # A given word that the model could only call <unk> is still printed as it was given.
-                shared = min(len(result["tokens"]) - 1, len(_real(given[row])))
-                result["tokens"][:shared] = given[row, :shared]
+        results = [
+            [self._describe(networks, _real(source), words, hypothesis) for hypothesis in hypotheses]
+            for source, words, hypotheses in zip(sources, word_ids, found, strict=True)
+        ]
+        # A given word that the model could only call <unk> is still printed as it was given.
+        for words, own in zip(() if given is None else given, results, strict=False):
+            for result in own:
+                shared = min(len(result["tokens"]) - 1, len(_real(words)))
+                result["tokens"][:shared] = words[:shared]
         return results
 
     def _score(self, networks: list[PointerGenerator], source: Tensor, target: Tensor) -> Hypothesis:

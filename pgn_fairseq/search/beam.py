@@ -24,7 +24,7 @@ class Hypothesis(NamedTuple):
 class _Sentences(NamedTuple):
     """The sentences that are still searched."""
 
-    index: Tensor  # (B,), in the original batch
+    number: Tensor  # (B,), in the original batch
     ext_ids: Tensor  # (B, S)
     first_positions: Tensor  # (B, S)
     limits: Tensor  # (B, 2), fewest and most tokens
@@ -60,10 +60,10 @@ def beam_search(
     beams = _Beams(nothing.long(), nothing, nothing.sum(2))
     finished: list[list[Hypothesis]] = [[] for _ in range(batch)]
 
-    while len(sentences.index):
+    while len(sentences.number):
         grown, parents, scores = _grow(ensemble, sentences, beams, settings)
         ends = grown.ext_ids[..., -1] == EOS
-        numbers = sentences.index.tolist()
+        numbers = sentences.number.tolist()
         for row, place in (ends & (scores > -torch.inf))[:, : settings.beam].nonzero().tolist():
             if len(finished[numbers[row]]) < settings.beam:
                 ids, log_probs = grown.ext_ids[row, place].clone(), grown.log_probs[row, place].clone()

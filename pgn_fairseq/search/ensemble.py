@@ -12,7 +12,7 @@ from pgn_fairseq.network.model import DecoderState, Encoded, PointerGenerator
 
 
 class Prediction(NamedTuple):
-    """P(w) = exp(logits[w] + offset) + exp(log_copy_gate) * (the attention on w), for N = B * K hypotheses."""
+    """P(w) = exp(logits[w] + offset) + exp(log_copy_gate) * (the attention on w), for N hypotheses."""
 
     logits: Tensor  # (N, V)
     offset: Tensor  # (N, 1)

@@ -46,7 +46,7 @@ class SearchSettings:
     unkpen: float = field(
         default=math.inf, metadata={"help": "cost of writing <unk>; by default it is never written"}
     )
-    # The trained `min_len` shrinks for short sources, to this share of their length. An explicit one does not.
+    # The trained `min_len` shrinks for short sources, to this share of their length. A given one does not.
     min_len_share: float = math.inf
 
     def __post_init__(self) -> None:
@@ -64,7 +64,7 @@ class SearchSettings:
             )
 
     def overridden(self, **explicit: Any) -> "SearchSettings":
-        """Apply the user's settings; None is "not given". A trained length limit gives way to an explicit one."""
+        """Apply the user's settings; None is "not given". A trained length limit gives way to them."""
         given = {name: value for name, value in explicit.items() if value is not None}
         if unknown := given.keys() - {setting.name for setting in USER_SETTINGS}:
             known = ", ".join(setting.name for setting in USER_SETTINGS)

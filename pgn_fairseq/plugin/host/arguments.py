@@ -24,7 +24,8 @@ logger = logging.getLogger(__name__)
 
 # A flag that tells each command from those after it.
 _COMMANDS = {
-    "max_update": "train", "buffer_size": "interactive", "beam": "generate", "output_word_probs": None, "path": "validate",
+    "max_update": "train", "buffer_size": "interactive", "beam": "generate",
+    "output_word_probs": None, "path": "validate",
 }  # fmt: skip
 # Loading a batch takes less time than passing it between processes or threads.
 _LOADING = {"num_workers": 0, "data_buffer_size": 0}

@@ -60,8 +60,6 @@ def _resume(load: Any, cfg: Any, trainer: Any, **kwargs: Any) -> Any:
 
     carries_on = extra_state is not None and not (cfg.reset_optimizer or cfg.reset_meters)
     trainer.stopping = stopping = Stopping(trainer, extra_state.get(STATE_KEY, {}) if carries_on else {})
-    begin_valid_epoch = trainer.begin_valid_epoch
-    trainer.begin_valid_epoch = lambda epoch: (stopping.before_validation(), begin_valid_epoch(epoch))
     stopping.warn_if_too_short(len(epoch_itr))
     if stopping.is_over:
         logger.info("this run has finished already; raise --max-update or --patience to go on")
@@ -73,8 +71,8 @@ def _check_fits(checkpoint: Checkpoint, trainer: Any) -> None:
     """fairseq restores no task state, so it would take any vocabulary of the same size."""
     if not checkpoint.text.reads_like(trainer.task.text):
         raise PgnError(
-            f"{checkpoint.path} was trained with another vocabulary or tokenizer than this data and these flags "
-            "give. Resume with the same data and --vocab-size, or use a new --save-dir; to build on it there, "
+            f"{checkpoint.path} was trained with another vocabulary or tokenizer than this run has. "
+            "Resume with the same data and --vocab-size, or use a new --save-dir; to build on it there, "
             "add --finetune-from-model."
         )
     saved, now = checkpoint.state["cfg"], trainer.cfg
@@ -90,7 +88,7 @@ def _save(save: Any, cfg: Any, trainer: Any, epoch_itr: Any, val_loss: float | N
     """fairseq copies over checkpoint_last.pt in place, and saves whatever the weights have become."""
     if not all_finite(trainer.get_model().state_dict()) or not math.isfinite(val_loss or 0):
         raise PgnError(
-            f"training diverged at update {trainer.get_num_updates()}: the weights or the loss are not finite. "
+            f"training diverged at update {trainer.get_num_updates()}: a weight or the loss is not finite. "
             f"The checkpoints in {cfg.save_dir} are untouched; resume with a lower --lr."
         )
 

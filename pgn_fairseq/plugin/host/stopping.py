@@ -22,6 +22,13 @@ class Stopping:
         for counter in self._counters:
             counter.clear()
             counter.update(saved.get("patience", {}))
+        begin_valid_epoch = trainer.begin_valid_epoch
+
+        def begin_validation(epoch: int) -> None:
+            self._before_validation()
+            begin_valid_epoch(epoch)
+
+        trainer.begin_valid_epoch = begin_validation
 
     def state(self) -> dict[str, Any]:
         patience = {name: value for counter in self._counters for name, value in counter.items()}
@@ -38,8 +45,8 @@ class Stopping:
         waited = self.state()["patience"].get("num_runs", 0)
         return 0 < cfg.optimization.max_update <= updates or 0 < cfg.checkpoint.patience <= waited
 
-    def before_validation(self) -> None:
-        """Patience does not run out before the coverage loss starts. Losses from before do not count after."""
+    def _before_validation(self) -> None:
+        """Patience does not run out before the coverage loss starts. Earlier losses do not count after it."""
         switched = bool(self._trainer.get_model().coverage_on) and not self._judged_with_coverage
         by_loss = not self._trainer.cfg.checkpoint.maximize_best_checkpoint_metric
         if self.awaits_coverage or switched:

@@ -1,0 +1,101 @@
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from tiny import PAIRS, batch, configs, network, pairs
+from torch.testing import assert_close
+
+from pgn_fairseq.kernels import products, softmax
+from pgn_fairseq.kernels.buffers import empty
+from pgn_fairseq.kernels.network import FastPointerGenerator
+from pgn_fairseq.network.loss import token_losses
+
+
+def loss_and_gradients(net, examples):
+    loss = token_losses(net, *examples).total(0.1, 1)
+    return [loss, *torch.autograd.grad(loss, list(net.parameters()))]
+
+
+def assert_agree(plain, fast, examples, tolerance=1e-4):
+    expected, found = (loss_and_gradients(net, examples) for net in (plain, fast))
+    names = ["loss", *dict(plain.named_parameters())]
+    for name, a, b in zip(names, expected, found, strict=True):
+        # Some gradients are zero on paper, and only rounding in fact.
+        assert (a - b).norm() <= tolerance * a.norm() + 1e-6, name
+
+
+@given(configs, pairs, st.integers(1, 3), st.booleans())
+def test_loss_and_gradients_equal_the_plain_networks(config, pairs, threads, onednn):
+    torch.set_num_threads(threads)
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(products, "USE_ONEDNN", onednn and torch.backends.mkldnn.is_available())
+            assert_agree(network(**config), network(FastPointerGenerator, **config), batch(pairs))
+    finally:
+        torch.set_num_threads(1)
+
+
+def test_they_do_when_vocabulary_and_products_come_in_several_parts(monkeypatch):
+    monkeypatch.setattr(products, "_LARGEST_RESULT", 100)
+    size = 2 * softmax.CHUNK + 7
+    examples = batch([([5, 3000, 9000], [3000, 9000, size - 1]), ([2048] * 40, [2047, 2048])], size)
+    plain, fast = network(vocab_size=size), network(FastPointerGenerator, vocab_size=size)
+    assert_agree(plain, fast, examples)
+
+
+def test_the_path_for_other_devices_agrees_and_keeps_no_tensor_for_each_pair_of_tokens(monkeypatch):
+    monkeypatch.setattr(FastPointerGenerator, "uses_kernels", False)
+    plain, fast = network(hidden_dim=32), network(FastPointerGenerator, hidden_dim=32)
+    assert_agree(plain, fast, batch(PAIRS))
+
+    def bytes_kept(net):
+        kept = {}
+
+        def note(tensor):
+            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            token_losses(net, *batch([([5] * 200, [6] * 200)]))
+        return sum(kept.values())
+
+    assert bytes_kept(fast) < 4 * 200 * 200 * 64 / 2 < bytes_kept(plain)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="bf16 products are for the CPU")
+def test_bf16_changes_the_result_but_little():
+    plain, fast = network(), network(FastPointerGenerator)
+    fast.product_dtype = torch.bfloat16
+    assert_agree(plain, fast, batch(PAIRS), tolerance=0.05)
+    assert abs(token_losses(plain, *batch(PAIRS)).nll - token_losses(fast, *batch(PAIRS)).nll).max() > 1e-4
+
+
+@given(st.integers(1, 5), st.integers(8, 700), st.integers(1, 8))
+def test_the_searchs_softmax_and_top_words_are_torchs(rows, words, count):
+    logits = 20 * torch.randn(rows, words, generator=torch.Generator().manual_seed(words))
+    assert_close(softmax.log_normalizer(logits), logits.logsumexp(1))
+    assert_close(softmax.best_words(logits, count), tuple(logits.topk(count)))
+
+
+def test_a_buffer_is_reused_only_after_its_last_view_has_gone():
+    view = empty(7_000_003)[:1]
+    address = view.data_ptr()
+    other = empty(7_000_003)
+    assert other.data_ptr() != address
+    del view
+    assert empty(7_000_003).data_ptr() == address
+
+
+def test_kernels_run_where_nothing_can_be_cached(tmp_path):
+    code = (
+        "import numba.core.caching as caching, torch\n"
+        "def refuse(self): raise PermissionError\n"
+        "caching._CacheLocator.ensure_cache_path = refuse\n"
+        "from pgn_fairseq.kernels.softmax import log_normalizer\n"
+        "assert log_normalizer(torch.zeros(1, 1)) == 0"
+    )
+    subprocess.run([sys.executable, "-c", code], env={**os.environ, "HOME": str(tmp_path)}, check=True)
