@@ -58,9 +58,7 @@ class Model:
     @classmethod
     def load(cls, path: str | Path, device: str = "cpu") -> "Model":
         checkpoint = Checkpoint.read(path)
-        with torch.random.fork_rng(devices=[]):  # The weights that are drawn here are overwritten.
-            network = FastPointerGenerator(checkpoint.config, len(checkpoint.text.vocabulary))
-        checkpoint.load_into(network)
+        network = checkpoint.network(FastPointerGenerator)
         try:
             return cls(network.to(device), checkpoint.text)
         except (AssertionError, RuntimeError) as error:

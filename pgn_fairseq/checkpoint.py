@@ -11,6 +11,7 @@ from torch import Tensor
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import whole_file
 from pgn_fairseq.network.config import NetworkConfig, network_config
+from pgn_fairseq.network.model import PointerGenerator
 from pgn_fairseq.search.settings import SearchSettings
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
@@ -96,7 +97,9 @@ class Checkpoint:
             name.removeprefix(prefix): weight for name, weight in weights.items() if name.startswith(prefix)
         }
 
-    def load_into(self, network: torch.nn.Module) -> None:
+    def network(self, kind: type[PointerGenerator]) -> PointerGenerator:
+        with torch.random.fork_rng(devices=[]):  # The weights that are drawn here are overwritten.
+            network = kind(self.config, len(self.text.vocabulary))
         try:
             network.load_state_dict(self.decoding_weights())
         except RuntimeError:
@@ -105,6 +108,7 @@ class Checkpoint:
             ) from None
         if not all_finite(network.state_dict()):
             raise PgnError(f"{self.path} is damaged (it has weights that are not finite). {_RESTORE}")
+        return network
 
 
 def all_finite(weights: Mapping[str, Tensor]) -> bool:

@@ -4,6 +4,7 @@ The processes are forked from one that has imported fairseq but not the plugin. 
 and `--user-dir` still does the importing.
 """
 
+import atexit
 import json
 import multiprocessing
 import os
@@ -27,13 +28,17 @@ class Finished(NamedTuple):
     out: str
     err: str
 
+    @property
+    def log(self):
+        return self.out + self.err
+
     def lines(self, kind, column=-1):
         """fairseq's S-, T-, H-, D-, P- or A- lines, in the order of the input."""
         rows = [line.split("\t") for line in self.out.split("\n") if re.match(rf"{kind}-\d+\t", line)]
         return [row[column] for row in sorted(rows, key=lambda row: int(row[0][2:]))]
 
     def logged(self, tag, name):
-        records = re.findall(rf"(?:\| {tag} \| |:{tag}:)(\{{.*\}})", self.out + self.err)
+        records = re.findall(rf"(?:\| {tag} \| |:{tag}:)(\{{.*\}})", self.log)
         return [float(json.loads(record)[f"{tag}_{name}".removeprefix("train_inner_")]) for record in records]
 
 
@@ -51,9 +56,11 @@ def _become(arguments, folder, streams, file_size):
         del sys.modules["fairseq"]
     try:
         sys.exit(entry_points(group="console_scripts")[arguments[0]].load()())
-    except Exception:
+    except (Exception, KeyboardInterrupt):  # These two blocks do what the interpreter would.
         sys.excepthook(*sys.exc_info())
         sys.exit(1)
+    finally:
+        atexit._run_exitfuncs()
 
 
 def start(command, streams, stdin="", file_size=None):

@@ -29,7 +29,6 @@ _PAPER = {
 _PAPER_EPOCHS_BEFORE_COVERAGE = 12.8
 _TARGET_TOKENS_PER_BATCH = 700
 _UPDATES_BETWEEN_SAVES = 2000
-_LONG_TARGET = 40
 
 
 def training_defaults(given: dict[str, Any], args: Any, corpus: CorpusProfile) -> dict[str, Any]:
@@ -97,13 +96,10 @@ def finetuning_defaults(given: dict[str, Any], base: Checkpoint) -> dict[str, An
 
 def search_defaults(corpus: CorpusProfile) -> SearchSettings:
     """Outputs may be as long as the training targets, and repeat a trigram only if those often do."""
-    rarely_repeats = corpus.repeating_share < 0.15
     return SearchSettings(
         min_len=int(np.percentile(corpus.target_lengths, 5)),
         min_len_share=round(float(np.percentile(corpus.target_lengths / corpus.source_lengths, 5)), 3),
         max_len_b=min(int(1.25 * corpus.target_lengths.max()) + 5, MAX_TARGET_TOKENS),
-        no_repeat_ngram_size=3 if rarely_repeats else 0,
+        no_repeat_ngram_size=3 if corpus.repeated_share < 0.02 else 0,
         end_margin=2.0,
-        # An output of several sentences can say a thing twice in other words, which blocking does not see.
-        coverage_penalty=0.03 if np.median(corpus.target_lengths) >= _LONG_TARGET else 0.0,
     )

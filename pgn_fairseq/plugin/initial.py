@@ -36,7 +36,6 @@ def start_from_vectors(
 @torch.no_grad()
 def start_from_checkpoint(network: PointerGenerator, checkpoint: Checkpoint) -> None:
     """The checkpoint's words come first in the new vocabulary. The others keep their random vectors."""
-    trained = PointerGenerator(checkpoint.config, len(checkpoint.text.vocabulary))
-    checkpoint.load_into(trained)
+    trained = checkpoint.network(PointerGenerator)
     for weight, old in zip(network.parameters(), trained.parameters(), strict=True):
         weight[: len(old)] = old

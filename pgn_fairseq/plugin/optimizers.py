@@ -10,6 +10,8 @@ from fairseq.optim import FairseqOptimizer, register_optimizer
 from omegaconf import II
 from torch import Tensor
 
+from pgn_fairseq.errors import PgnError
+
 ADAM, ADAGRAD = "pgn_adam", "pgn_adagrad"
 
 
@@ -38,6 +40,12 @@ class _FusedOptimizer(FairseqOptimizer):
         norm = torch.stack([grad @ grad for grad in grads]).sum().sqrt()
         if aggregate_norm_fn is not None:
             norm = aggregate_norm_fn(norm)
+        # fairseq would print every gradient. On a GPU, half precision overflows by design and recovers.
+        if norm.is_cpu and not norm.isfinite():
+            raise PgnError(
+                "training diverged: the gradients are not finite. "
+                "The checkpoints are untouched; resume with a lower --lr."
+            )
         if 0 < max_norm < norm:
             self.multiply_grads(max_norm / norm)
         return norm

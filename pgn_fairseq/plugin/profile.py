@@ -29,7 +29,7 @@ def full_pairs(split: Split, name: object) -> Ids:
 class CorpusProfile:
     source_lengths: Ids
     target_lengths: Ids
-    repeating_share: float  # Of the targets, those that hold some trigram twice.
+    repeated_share: float  # Of the targets' trigrams, those that repeat one of the same target.
     copied_share: float  # Of the target tokens, those that the source holds.
 
     @classmethod
@@ -43,7 +43,7 @@ class CorpusProfile:
         return cls(
             split.source.sizes[members] - 1,
             split.target.sizes[members] - 1,
-            sum(len(set(own)) < len(own) for own in trigrams) / len(sample),
+            sum(len(own) - len(set(own)) for own in trigrams) / max(sum(map(len, trigrams)), 1),
             float(np.concatenate(copied).mean()),
         )
 

@@ -9,6 +9,7 @@ from pgn_fairseq.bounds import flag, require
 from pgn_fairseq.checkpoint import Checkpoint
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.kernels.products import has_bf16
+from pgn_fairseq.network.model import PointerGenerator
 from pgn_fairseq.plugin.config import CRITERION
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 
@@ -115,6 +116,8 @@ def check_checkpoints(paths: str) -> None:
         first, *others = map(Checkpoint.read, paths.split(os.pathsep))
     except OSError as error:
         raise PgnError(f"{error.filename}: {error.strerror}. Check --path.") from None
+    for checkpoint in (first, *others):
+        checkpoint.network(PointerGenerator)
     for other in others:
         if not other.text.reads_like(first.text):
             raise PgnError(

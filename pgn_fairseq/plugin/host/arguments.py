@@ -111,8 +111,7 @@ def _as_flag(name: str, value: Any) -> str:
 def _complete_decoding(args: argparse.Namespace, given: dict[str, Any], command: str | None) -> None:
     if not args.path:
         raise PgnError("name the checkpoint with --path.")
-    if command != "validate":  # That command takes its task from the checkpoint, whichever it is.
-        refusals.check_checkpoints(args.path)
+    refusals.check_checkpoints(args.path)
     defaults: dict[str, Any] = {"max_tokens": MAX_BATCH_TOKENS}
     if command != "interactive" and "max_tokens" not in given:
         defaults["batch_size"] = DECODING_BATCH_SIZE

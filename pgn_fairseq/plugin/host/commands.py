@@ -34,8 +34,9 @@ def report_errors_plainly() -> None:
 
 
 def drop_noise() -> None:
-    """fairseq repeats these at every epoch, and a user can do nothing about them."""
+    """Warnings and notes of fairseq about itself, which a user can do nothing about."""
     warnings.filterwarnings("ignore", r"`torch\.cuda\.amp\.|'pin_memory' argument is set")
+    warnings.filterwarnings("ignore", module="hydra|fairseq.dataclass")
     logging.getLogger("fairseq.tasks.fairseq_task").setLevel(logging.WARNING)
     # It takes the `None` of two layers without a bias for one shared weight.
     logging.getLogger("fairseq.trainer").addFilter(lambda record: "shared parameter" not in str(record.msg))
