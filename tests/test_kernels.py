@@ -90,6 +90,20 @@ def test_a_buffer_is_reused_only_after_its_last_view_has_gone():
     assert empty(7_000_003).data_ptr() == address
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_stays_flat_over_products_of_many_shapes():
+    code = (
+        "import torch\n"
+        "from pgn_fairseq.kernels.products import onednn_product\n"
+        "for rows in range(800, 200, -1):\n"
+        "    onednn_product(torch.ones(rows, 128), torch.ones(128, 768))\n"
+        "    print(int(open('/proc/self/statm').read().split()[1]) // 256)"
+    )
+    settings = {name: value for name, value in os.environ.items() if "CACHE_CAPACITY" not in name}
+    megabytes = subprocess.check_output([sys.executable, "-c", code], env=settings).split()
+    assert int(megabytes[-1]) - int(megabytes[100]) < 40
+
+
 def test_kernels_run_where_nothing_can_be_cached(tmp_path):
     code = (
         "import numba.core.caching as caching, torch\n"

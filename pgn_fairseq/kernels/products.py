@@ -1,5 +1,6 @@
 """Large matrix products, on the faster of torch's back ends and at the chosen precision."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,11 @@ from pgn_fairseq.kernels.jit import CPU_FEATURES, kernel
 # A rule, not a timing, picks the back end, so that noise cannot change a seeded run.
 USE_ONEDNN = "+sse4a" in CPU_FEATURES and torch.backends.mkldnn.is_available()
 _LARGEST_RESULT = 3 << 20  # Numbers.
+
+# oneDNN, and torch around it, compile code for each shape and keep 1,024 of them. Batches rarely repeat
+# a shape, so that would fill over 1 GB. Both read their limit at the first product.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "48")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "48")
 
 
 def has_bf16() -> bool:
