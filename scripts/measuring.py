@@ -8,10 +8,19 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+# A process starts with its parent's peak as its own, so a small one stands in between.
+_GO_BETWEEN = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+print()
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+sys.exit(status)
+"""
+
 
 class Finished(NamedTuple):
     lines: list[tuple[float, str]]  # Each with the seconds since the start.
-    peak_mb: float
+    peak_mb: float  # Of the largest process.
 
     @property
     def text(self) -> str:
@@ -23,7 +32,7 @@ def run(command: str, folder: Path, threads: int = 1) -> Finished:
     program, *arguments = shlex.split(command)
     start = time.perf_counter()
     with subprocess.Popen(
-        [Path(sys.executable).with_name(program), *arguments],
+        [sys.executable, "-c", _GO_BETWEEN, Path(sys.executable).with_name(program), *arguments],
         cwd=folder,
         env={**os.environ, "OMP_NUM_THREADS": str(threads), "PYTHONUNBUFFERED": "1"},
         stdout=subprocess.PIPE,
@@ -31,8 +40,7 @@ def run(command: str, folder: Path, threads: int = 1) -> Finished:
         encoding="utf-8",
     ) as process:
         lines = [(time.perf_counter() - start, line) for line in process.stdout or ()]
-        _, status, usage = os.wait4(process.pid, 0)
-    finished = Finished(lines, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
-    if status:
+    finished = Finished(lines[:-1], float(lines[-1][1]))
+    if process.returncode:
         sys.exit(f"{finished.text[-3000:]}\n{program} failed.")
     return finished
