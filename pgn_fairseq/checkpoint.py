@@ -1,4 +1,4 @@
-"""Reading and writing checkpoints without fairseq. docs/checkpoints.md describes the format."""
+"""Reading and writing checkpoints without fairseq. docs/formats.md describes the format."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
