@@ -100,7 +100,8 @@ def test_sentencepiece_size():
             prepare(f"--train {train} --tokenizer sentencepiece --sentencepiece-size {size} --out {size}")
             == 0
         )
-    assert len(PreparedFolder("30").words) < len(PreparedFolder("60").words)
+    few, many = (PreparedFolder(name).split("train").source.sizes.sum() for name in ("30", "60"))
+    assert many < few  # More pieces are longer ones.
 
 
 def test_splitting_keeps_equal_sources_together_in_any_order():

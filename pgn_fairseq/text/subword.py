@@ -85,6 +85,7 @@ def train_sentencepiece(
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(sentences),
         model_writer=model,
+        model_type="bpe",  # The default, unigram, finds next to no pieces in a small corpus.
         vocab_size=size,
         hard_vocab_limit=False,
         character_coverage=1.0,
