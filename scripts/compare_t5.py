@@ -48,7 +48,8 @@ def main() -> None:
     corpus, out = CORPORA[args.corpus], args.out / f"{args.corpus}-{args.cpu_minutes}"
     train, *tests = (args.folder / f"{name}.{corpus.suffix}" for name in ("train", *corpus.tests))
     if not (out / "t5.json").exists():
-        peer = [sys.executable, Path(__file__).with_name("t5_peer.py"), "--train", train, "--test", *tests]
+        peer = [sys.executable, str(Path(__file__).with_name("t5_peer.py"))]
+        peer += ["--train", str(train), "--test", *map(str, tests)]
         subprocess.run([*peer, "--out", out, "--cpu-minutes", args.cpu_minutes, *corpus.t5_flags], check=True)
     t5 = json.loads((out / "t5.json").read_text(encoding="utf-8"))
 

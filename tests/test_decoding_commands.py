@@ -1,5 +1,7 @@
 import math
+import os
 import re
+import select
 import subprocess
 import sys
 from functools import cache
@@ -150,6 +152,27 @@ def test_a_failed_run_leaves_the_old_output(half_trained, scratch):
     message = refusal(f"pgn generate {half_trained} --output out.txt", stdin=TEXT, file_size=200)
     assert "out.txt: File too large" in message
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("out.txt", "old")]
+
+
+def test_fairseqs_results_file_appears_whole_or_not_at_all(notes, half_trained, scratch):
+    command, results = (
+        f"fairseq-generate {notes} --path {half_trained} --results-path .",
+        Path("generate-test.txt"),
+    )
+    run(command)
+    before = results.read_text(encoding="utf-8")
+    assert "BLEU" in before and "needs a --beam" in refusal(f"{command} --beam 1 --nbest 2")
+    assert results.read_text(encoding="utf-8") == before
+
+
+def test_a_typed_line_is_answered_before_the_next(generate, half_trained):
+    keyboard, terminal = os.openpty()
+    command = [sys.executable, "-m", "pgn_fairseq", "generate", half_trained]
+    with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE) as process:
+        os.write(keyboard, f"{SOURCES[0]}\n".encode())
+        answered = select.select([process.stdout], [], [], 120)[0]
+        process.kill()
+        assert answered and process.stdout.readline().decode() == generate().lines("D")[0] + "\n"
 
 
 def test_pgn_needs_no_fairseq_and_a_closed_pipe_ends_it_quietly(half_trained):

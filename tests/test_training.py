@@ -50,6 +50,16 @@ def test_the_same_seed_gives_the_same_run(losses):
     assert losses("--seed 1") == losses()
 
 
+def test_decoding_uses_the_running_average_of_the_weights_unless_told_otherwise(notes):
+    command = f"fairseq-train {notes} {TINY} --warmup-updates 1 --max-update"
+    run(f"{command} 1 --no-weight-average")
+    first = pgn_fairseq.load(LAST).network.v
+    run(f"{command} 2 --save-dir mean")
+    second = torch.load("mean/checkpoint_last.pt")["model"]["network.v"]
+    assert_close(pgn_fairseq.load("mean/checkpoint_last.pt").network.v, 0.1 * first + 0.9 * second)
+    assert not torch.allclose(first, second)
+
+
 def test_update_freq_2_equals_a_doubled_batch():
     data = prepare("data", train=make_pairs(16, 0), valid=make_pairs(1, 1))
     common = (
@@ -64,7 +74,7 @@ def test_every_pair_is_seen_and_a_run_too_short_for_coverage_says_so(notes):
     finished = run(f"fairseq-train {notes} {TINY} --max-epoch 1 --log-interval 1")
     assert sum(finished.logged("train_inner", "bsz")) == 37
     assert finished.logged("valid", "bsz") == [7]
-    assert "before the coverage loss starts" in finished.log
+    assert "before the coverage loss starts" in finished.log and "Warning" not in finished.log
     assert "--batch-size 8" in finished.log and "--no-repeat-ngram-size 3" in finished.log
 
 

@@ -2,9 +2,10 @@
 
 import argparse
 import json
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from pgn_fairseq import load
@@ -44,7 +45,9 @@ def run(args: argparse.Namespace) -> None:
         texts = read_texts(args.input, args.source_field, args.encoding)
         if args.num_shards > 1:
             texts = _shard(texts, args.shard_id, args.num_shards)
-        for result in model.results(texts, nbest=args.nbest, **settings):
+        # Someone who types a line should not wait for a batch to fill.
+        groups = ([text] for text in texts) if args.input == "-" and sys.stdin.isatty() else [texts]
+        for result in chain.from_iterable(model.results(g, nbest=args.nbest, **settings) for g in groups):
             print(_as_json(result) if as_json else to_line(result.outputs[0].text), file=stream, flush=True)
 
 

@@ -37,6 +37,7 @@ def drop_noise() -> None:
     """Warnings and notes of fairseq about itself, which a user can do nothing about."""
     warnings.filterwarnings("ignore", r"`torch\.cuda\.amp\.|'pin_memory' argument is set")
     warnings.filterwarnings("ignore", module="hydra|fairseq.dataclass")
+    warnings.filterwarnings("ignore", r"(?s).*\bHydra 1\.1\b")
     logging.getLogger("fairseq.tasks.fairseq_task").setLevel(logging.WARNING)
     # It takes the `None` of two layers without a bias for one shared weight.
     logging.getLogger("fairseq.trainer").addFilter(lambda record: "shared parameter" not in str(record.msg))
