@@ -5,5 +5,5 @@ source "$(dirname "$0")/recipe.sh"
 
 prepare csv.gz
 train model --max-epoch 3 $(tuned --truncate-source-at 200 --word-vectors sentence-transformers/all-MiniLM-L6-v2)
-decode model "$corpus/test.csv.gz" $(tuned --copy-bias 1) |
+decode model "$corpus/test.csv.gz" $(tuned --truncate-source-at 140 --copy-bias 1) |
     pgn score - --reference "$corpus/test.csv.gz" --source "$corpus/test.csv.gz"
