@@ -177,7 +177,7 @@ def main() -> None:
     parser.add_argument("table", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs/benchmark"))
     parser.add_argument("--runs", type=int, default=3, help="default: 3")
-    parser.add_argument("--updates", type=int, default=9, help=f"in a run, the first {UNTIMED} untimed")
+    parser.add_argument("--updates", type=int, default=8, help=f"in a run, the first {UNTIMED} untimed")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     target_length = write_data(args.table, args.out, args.updates, decoded=3 * BATCH)
