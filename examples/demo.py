@@ -22,7 +22,7 @@ def run(command: str, folder: Path, log: str | None = None) -> None:
     if log is None:
         subprocess.run(line, cwd=folder, check=True)
         return
-    print(f"This takes about two minutes. Its log is {folder / log}.", flush=True)
+    print(f"This takes a minute or two. Its log is {folder / log}.", flush=True)
     with (folder / log).open("w") as stream:
         subprocess.run(line, cwd=folder, check=True, stdout=stream)
 

@@ -11,6 +11,7 @@ import os
 import re
 import resource
 import shlex
+import signal
 import sys
 import tempfile
 from importlib.metadata import entry_points
@@ -50,6 +51,7 @@ def _become(arguments, folder, streams, file_size):
         os.dup2(os.open(f"{streams}/{number}", mode), number)
     if file_size:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_size, file_size))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it as ignored.
     torch.set_num_threads(1)
     sys.stdin, sys.argv = open(0, encoding="utf-8"), arguments  # noqa: SIM115
     if arguments[0] == "pgn":
