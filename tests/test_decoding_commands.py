@@ -170,9 +170,9 @@ def test_a_typed_line_is_answered_before_the_next(generate, half_trained):
     command = [sys.executable, "-m", "pgn_fairseq", "generate", half_trained]
     with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE) as process:
         os.write(keyboard, f"{SOURCES[0]}\n".encode())
-        answered = select.select([process.stdout], [], [], 120)[0]
+        answer = process.stdout.readline() if select.select([process.stdout], [], [], 120)[0] else b""
         process.kill()
-        assert answered and process.stdout.readline().decode() == generate().lines("D")[0] + "\n"
+    assert answer.decode() == generate().lines("D")[0] + "\n"
 
 
 def test_pgn_needs_no_fairseq_and_a_closed_pipe_ends_it_quietly(half_trained):
