@@ -8,7 +8,7 @@ from pgn_fairseq.errors import PgnError
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from pgn_fairseq.api import Model
+    from pgn_fairseq.pipeline.model import Model
 
 __version__ = "0.1.0"
 __all__ = ["PgnError", "load"]
@@ -16,7 +16,9 @@ __all__ = ["PgnError", "load"]
 
 def load(path: "str | Path", device: str = "cpu") -> "Model":
     """Open a checkpoint for `generate` and `trace`. This needs no fairseq and runs no code from the file."""
-    from pgn_fairseq.api import Model  # Imports torch, which `pgn prepare` and `pgn score` do without.
+    from pgn_fairseq.pipeline.model import (
+        Model,  # Imports torch, which `pgn prepare` and `pgn score` do without.
+    )
 
     return Model.load(path, device)
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from measuring import run
 
 import pgn_fairseq
-from pgn_fairseq.api import Model
 from pgn_fairseq.corpus import read_references, read_texts
+from pgn_fairseq.pipeline.model import Model
 from pgn_fairseq.scoring.bootstrap import rate, rate_interval
 from pgn_fairseq.scoring.ngrams import repeated_ngram_counts
 from pgn_fairseq.scoring.report import score

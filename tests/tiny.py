@@ -3,10 +3,10 @@
 import torch
 from hypothesis import strategies as st
 
-from pgn_fairseq.batching import padded
-from pgn_fairseq.network.config import NetworkConfig
+from pgn_fairseq.backends.batching import padded
 from pgn_fairseq.network.extended import extend
 from pgn_fairseq.network.model import PointerGenerator
+from pgn_fairseq.spec.network import NetworkConfig
 from pgn_fairseq.text.symbols import EOS
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

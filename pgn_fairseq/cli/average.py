@@ -9,6 +9,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from pgn_fairseq.averaging import average_checkpoints
+    from pgn_fairseq.backends.averaging import average_checkpoints
 
     average_checkpoints(args.checkpoints, args.output)

@@ -6,12 +6,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
-from pgn_fairseq.bounds import flag
+from pgn_fairseq.cli.search_flags import add_search_arguments
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import whole_file
-from pgn_fairseq.search.settings import USER_SETTINGS
 
 
 def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,16 +22,7 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
         "--output", help="a file, which appears whole or not at all (default: standard output)"
     )
     parser.add_argument("--device", default="cpu", help="such as cuda (default: cpu)")
-    search = parser.add_argument_group("search", "The checkpoint carries the defaults.")
-    search.add_argument(
-        "--truncate-source-at", type=int, help="read only this many tokens of a text; 0 reads all"
-    )
-    for setting in USER_SETTINGS:
-        search.add_argument(flag(setting.name), type=type(setting.default), help=setting.metadata["help"])
-
-
-def search_settings(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in ("truncate_source_at", *(s.name for s in USER_SETTINGS))}
+    add_search_arguments(parser)
 
 
 @contextmanager

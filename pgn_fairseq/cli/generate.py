@@ -9,13 +9,14 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from pgn_fairseq import load
-from pgn_fairseq.bounds import require
-from pgn_fairseq.cli.decoding import add_decoding_arguments, output_stream, search_settings
+from pgn_fairseq.cli.decoding import add_decoding_arguments, output_stream
+from pgn_fairseq.cli.search_flags import search_settings
 from pgn_fairseq.errors import PgnError
+from pgn_fairseq.spec.bounds import require
 from pgn_fairseq.text.lines import to_line
 
 if TYPE_CHECKING:
-    from pgn_fairseq.api import Result
+    from pgn_fairseq.pipeline.model import Result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,9 +4,10 @@ import argparse
 from itertools import islice
 
 from pgn_fairseq import load
-from pgn_fairseq.bounds import require
-from pgn_fairseq.cli.decoding import add_decoding_arguments, output_stream, search_settings
+from pgn_fairseq.cli.decoding import add_decoding_arguments, output_stream
+from pgn_fairseq.cli.search_flags import search_settings
 from pgn_fairseq.errors import PgnError
+from pgn_fairseq.spec.bounds import require
 
 MAX_TEXTS = 1000  # A page holds a number for each pair of source and output token.
 

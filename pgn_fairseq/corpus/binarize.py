@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from pgn_fairseq.corpus.spool import Spool
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.limits import MAX_SOURCE_TOKENS, MAX_TARGET_TOKENS
+from pgn_fairseq.spec.limits import MAX_SOURCE_TOKENS, MAX_TARGET_TOKENS
 from pgn_fairseq.text.symbols import EOS, SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import Tokenizer, tokenizer_from_settings
 

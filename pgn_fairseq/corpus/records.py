@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.limits import MAX_RECORD_CHARACTERS
+from pgn_fairseq.spec.limits import MAX_RECORD_CHARACTERS
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from pgn_fairseq.corpus.records import too_long
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.limits import MAX_RECORD_CHARACTERS
+from pgn_fairseq.spec.limits import MAX_RECORD_CHARACTERS
 
 STDIN = "-"
 

@@ -8,9 +8,9 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from pgn_fairseq.network.attention import attention_weights
-from pgn_fairseq.network.config import NetworkConfig
 from pgn_fairseq.network.extended import known
 from pgn_fairseq.network.mixture import extended_log_probs
+from pgn_fairseq.spec.network import NetworkConfig
 from pgn_fairseq.text.symbols import PAD
 
 

@@ -12,8 +12,8 @@ from typing import Any, Optional
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from omegaconf import II
 
-from pgn_fairseq.network.config import NetworkConfig
-from pgn_fairseq.search.settings import USER_SETTINGS
+from pgn_fairseq.spec.network import NetworkConfig
+from pgn_fairseq.spec.search import USER_SETTINGS
 
 TASK, CRITERION = "pgn_seq2seq", "pgn_loss"
 ARCHITECTURE, PAPER_ARCHITECTURE = "pgn_gru", "pgn_gru_paper"

@@ -8,8 +8,8 @@ from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.logging import metrics
 from torch import Tensor
 
-from pgn_fairseq.bounds import require
 from pgn_fairseq.plugin.config import CRITERION, CriterionConfig
+from pgn_fairseq.spec.bounds import require
 
 
 @register_criterion(CRITERION, dataclass=CriterionConfig)

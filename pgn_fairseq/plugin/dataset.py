@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from fairseq.data import FairseqDataset
 
-from pgn_fairseq.batching import batches, padded
+from pgn_fairseq.backends.batching import batches, padded
 from pgn_fairseq.corpus.folder import PreparedFolder, Split
 from pgn_fairseq.corpus.indexed import Ids, Texts
 from pgn_fairseq.network.loss import shift_right

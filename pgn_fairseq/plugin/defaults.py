@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from pgn_fairseq.batching import MAX_BATCH_TOKENS
-from pgn_fairseq.bounds import flag
-from pgn_fairseq.checkpoint import Checkpoint
+from pgn_fairseq.backends.batching import MAX_BATCH_TOKENS
+from pgn_fairseq.backends.checkpoint import Checkpoint
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.limits import MAX_TARGET_TOKENS
 from pgn_fairseq.plugin.config import ARCHITECTURE, CRITERION, PAPER_ARCHITECTURE
 from pgn_fairseq.plugin.optimizers import ADAGRAD, ADAM
 from pgn_fairseq.plugin.profile import CorpusProfile
-from pgn_fairseq.search.settings import SearchSettings
+from pgn_fairseq.spec.bounds import flag
+from pgn_fairseq.spec.limits import MAX_TARGET_TOKENS
+from pgn_fairseq.spec.search import SearchSettings
 
 # These decide which other flags exist, so they are needed before the data is read.
 COMPONENTS = {

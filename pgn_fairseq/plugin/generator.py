@@ -12,7 +12,7 @@ from pgn_fairseq.network.model import PointerGenerator
 from pgn_fairseq.plugin.sampling import FairseqSearch, fairseq_strategy
 from pgn_fairseq.search.beam import Hypothesis, beam_search
 from pgn_fairseq.search.forced import follow
-from pgn_fairseq.search.settings import SearchSettings
+from pgn_fairseq.spec.search import SearchSettings
 from pgn_fairseq.text.symbols import EOS, PAD
 
 # The checkpoint has these defaults. An explicit value may equal fairseq's default, hence the marker.

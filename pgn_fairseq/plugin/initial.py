@@ -4,12 +4,12 @@ import logging
 
 import torch
 
-from pgn_fairseq.checkpoint import Checkpoint
+from pgn_fairseq.backends.checkpoint import Checkpoint
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.network.model import PointerGenerator
+from pgn_fairseq.pretrained.vectors import load_vectors
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import Tokenizer
-from pgn_fairseq.vectors import load_vectors
 
 logger = logging.getLogger(__name__)
 

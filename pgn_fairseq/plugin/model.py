@@ -10,10 +10,10 @@ from torch import Tensor
 
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.kernels.network import FastPointerGenerator
-from pgn_fairseq.network.config import network_config
 from pgn_fairseq.network.extended import extend
 from pgn_fairseq.network.loss import token_losses
 from pgn_fairseq.plugin.config import ARCHITECTURE, PAPER_ARCHITECTURE, TASK, ModelConfig, PaperModelConfig
+from pgn_fairseq.spec.network import network_config
 
 # Update n enters the average with weight 9 / (n + 8), so the average looks back over about a tenth
 # of the run so far, however long the run will be.

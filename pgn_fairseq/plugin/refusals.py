@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
-from pgn_fairseq.bounds import flag, require
-from pgn_fairseq.checkpoint import Checkpoint
+from pgn_fairseq.backends.checkpoint import Checkpoint
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.kernels.products import has_bf16
 from pgn_fairseq.network.model import PointerGenerator
 from pgn_fairseq.plugin.config import CRITERION
+from pgn_fairseq.spec.bounds import flag, require
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 
 _REASONS = {

@@ -13,7 +13,7 @@ from pgn_fairseq.network.mixture import extended_log_probs
 from pgn_fairseq.network.model import DecoderState, PointerGenerator
 from pgn_fairseq.search.beam import Hypothesis
 from pgn_fairseq.search.blocking import repeating_words
-from pgn_fairseq.search.settings import SearchSettings
+from pgn_fairseq.spec.search import SearchSettings
 from pgn_fairseq.text.symbols import BOS, PAD, UNK
 
 

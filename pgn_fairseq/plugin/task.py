@@ -10,7 +10,7 @@ import torch
 from fairseq.tasks import FairseqTask, register_task
 from torch import Tensor
 
-from pgn_fairseq.checkpoint import Checkpoint, TextSettings
+from pgn_fairseq.backends.checkpoint import Checkpoint, TextSettings
 from pgn_fairseq.corpus.folder import PreparedFolder, Split
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.kernels.network import FastPointerGenerator

@@ -11,7 +11,7 @@ from pgn_fairseq.plugin.generator import Generator
 from pgn_fairseq.scoring import bleu
 from pgn_fairseq.scoring.rouge import ROUGE_KEYS, rouge_scores
 from pgn_fairseq.search.beam import beam_search
-from pgn_fairseq.search.settings import SearchSettings
+from pgn_fairseq.spec.search import SearchSettings
 from pgn_fairseq.text.lines import to_line
 from pgn_fairseq.text.symbols import EOS, PAD
 from pgn_fairseq.text.tokenizers import Tokenizer

@@ -11,7 +11,7 @@ from pgn_fairseq.network.model import PointerGenerator
 from pgn_fairseq.search.blocking import repeating_words
 from pgn_fairseq.search.candidates import candidates
 from pgn_fairseq.search.ensemble import Ensemble
-from pgn_fairseq.search.settings import SearchSettings
+from pgn_fairseq.spec.search import SearchSettings
 from pgn_fairseq.text.symbols import EOS, PAD
 
 

@@ -1,8 +1,8 @@
 """How much of a source is read."""
 
-from pgn_fairseq.bounds import require
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.limits import MAX_SOURCE_TOKENS
+from pgn_fairseq.spec.bounds import require
+from pgn_fairseq.spec.limits import MAX_SOURCE_TOKENS
 
 
 def kept_tokens(length: int, truncate_at: int, name: str) -> int:

@@ -12,7 +12,7 @@ from pgn_fairseq.corpus.formats.grid import Row, first_rows, named_header, read_
 from pgn_fairseq.corpus.records import Record, too_long
 from pgn_fairseq.corpus.streams import Input
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.limits import MAX_RECORD_CHARACTERS
+from pgn_fairseq.spec.limits import MAX_RECORD_CHARACTERS
 
 # Rarest in prose first: where two of them split the rows evenly, the rarer is the separator.
 _SEPARATORS = "\t;|,"

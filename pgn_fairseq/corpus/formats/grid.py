@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pgn_fairseq.corpus.fields import USUAL_NAMES, Selection, canonical
 from pgn_fairseq.corpus.records import Record
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.limits import MAX_HEADER_ROW
+from pgn_fairseq.spec.limits import MAX_HEADER_ROW
 
 
 class Row(NamedTuple):

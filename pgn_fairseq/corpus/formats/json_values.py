@@ -10,7 +10,7 @@ from pgn_fairseq.corpus.fields import Selection, canonical
 from pgn_fairseq.corpus.records import Record, flatten, too_long
 from pgn_fairseq.corpus.streams import Input
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.limits import MAX_HEADER_ROW, MAX_NESTING_DEPTH, MAX_RECORD_CHARACTERS
+from pgn_fairseq.spec.limits import MAX_HEADER_ROW, MAX_NESTING_DEPTH, MAX_RECORD_CHARACTERS
 
 _BLOCK = 2**16
 _LINES_SUFFIXES = (".jsonl", ".ndjson")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pgn_fairseq.corpus.fields import Selection
 from pgn_fairseq.corpus.records import Record, too_long
 from pgn_fairseq.corpus.streams import Input
-from pgn_fairseq.limits import MAX_RECORD_CHARACTERS
+from pgn_fairseq.spec.limits import MAX_RECORD_CHARACTERS
 
 
 def read(file: Input, selection: Selection) -> Iterator[Record]:

@@ -8,7 +8,7 @@ from pgn_fairseq.corpus.fields import Selection
 from pgn_fairseq.corpus.records import Record
 from pgn_fairseq.corpus.streams import Input
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.limits import MAX_RECORD_CHARACTERS
+from pgn_fairseq.spec.limits import MAX_RECORD_CHARACTERS
 
 _SENTENCE_TAGS = re.compile(r" *</?s> *")
 _VARINT, _WITH_LENGTH = 0, 2

@@ -13,7 +13,7 @@ from pgn_fairseq.corpus.formats.grid import Row, first_rows, named_header, read_
 from pgn_fairseq.corpus.records import Record, as_text
 from pgn_fairseq.corpus.streams import Input
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.limits import MAX_WORKBOOK_BYTES
+from pgn_fairseq.spec.limits import MAX_WORKBOOK_BYTES
 
 # How a workbook stores control characters, such as the carriage return of a line break.
 _ESCAPED = re.compile("_x(00[01][0-9A-Fa-f])_")

@@ -7,9 +7,8 @@ from typing import Any
 
 from fairseq import options
 
-from pgn_fairseq.batching import DECODING_BATCH_SIZE, MAX_BATCH_TOKENS
-from pgn_fairseq.bounds import flag
-from pgn_fairseq.checkpoint import Checkpoint
+from pgn_fairseq.backends.batching import DECODING_BATCH_SIZE, MAX_BATCH_TOKENS
+from pgn_fairseq.backends.checkpoint import Checkpoint
 from pgn_fairseq.corpus.folder import PreparedFolder
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.plugin import refusals
@@ -19,6 +18,7 @@ from pgn_fairseq.plugin.generator import NOT_GIVEN, TRAINED_FLAGS
 from pgn_fairseq.plugin.host import commands, processes
 from pgn_fairseq.plugin.profile import CorpusProfile
 from pgn_fairseq.plugin.scorers import BLEU
+from pgn_fairseq.spec.bounds import flag
 
 logger = logging.getLogger(__name__)
 

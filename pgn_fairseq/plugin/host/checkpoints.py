@@ -11,12 +11,12 @@ from unittest import mock
 
 from fairseq import checkpoint_utils
 
-from pgn_fairseq.bounds import flag
-from pgn_fairseq.checkpoint import Checkpoint, all_finite, write_checkpoint
+from pgn_fairseq.backends.checkpoint import Checkpoint, all_finite, write_checkpoint
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import whole_file
 from pgn_fairseq.plugin.host.stopping import STATE_KEY, Stopping
 from pgn_fairseq.plugin.task import PgnTask
+from pgn_fairseq.spec.bounds import flag
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from pgn_fairseq.bounds import require
+from pgn_fairseq.spec.bounds import require
 
 
 @dataclass

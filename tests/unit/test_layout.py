@@ -1,11 +1,11 @@
 """Which part of the package may import what."""
 
 import ast
-from pathlib import Path
 
 import pytest
+from places import ROOT
 
-PACKAGE = Path(__file__).parents[1] / "pgn_fairseq"
+PACKAGE = ROOT / "pgn_fairseq"
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")

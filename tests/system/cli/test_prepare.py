@@ -9,16 +9,16 @@ import time
 from pathlib import Path
 
 import pytest
+from places import ROOT
 
 from pgn_fairseq.cli.main import main
 from pgn_fairseq.corpus import prepare as steps
 from pgn_fairseq.corpus import read_texts, writer
 from pgn_fairseq.corpus.folder import PreparedFolder
-from pgn_fairseq.limits import MAX_SOURCE_TOKENS
+from pgn_fairseq.spec.limits import MAX_SOURCE_TOKENS
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
 
-CHECKOUT = Path(__file__).parents[1]
-REAL_DATA = CHECKOUT.parent / "shared/data"
+REAL_DATA = ROOT.parent / "shared/data"
 PAIRS = [(f"Guest{n} saw <s> the mill, then the sea.", f"Guest{n} saw it.") for n in range(40)]
 
 
@@ -212,7 +212,7 @@ def test_a_stopped_run_leaves_no_folder_and_the_next_clears_up(stop):
         command,
         stdin=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        env={**os.environ, "PYTHONPATH": str(CHECKOUT)},
+        env={**os.environ, "PYTHONPATH": str(ROOT)},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # Background jobs ignore it.
     ) as process:
         while not list(Path().glob(".data.*/*/train")):
@@ -227,10 +227,10 @@ def test_a_stopped_run_leaves_no_folder_and_the_next_clears_up(stop):
 
 
 def test_the_script_runs_from_any_folder():
-    if not (CHECKOUT / ".venv").exists() and not shutil.which("pgn"):
+    if not (ROOT / ".venv").exists() and not shutil.which("pgn"):
         pytest.skip("the script needs .venv or pgn on the PATH")
     files = parallel("a", PAIRS).split()
-    subprocess.run([CHECKOUT / "scripts/prepare_data.sh", "--train", *files, "--out", "my data"], check=True)
+    subprocess.run([ROOT / "scripts/prepare_data.sh", "--train", *files, "--out", "my data"], check=True)
     assert len(stored("my data", "train")) == 36
 
 

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import whole_file
-from pgn_fairseq.network.config import NetworkConfig, network_config
 from pgn_fairseq.network.model import PointerGenerator
-from pgn_fairseq.search.settings import SearchSettings
+from pgn_fairseq.spec.network import NetworkConfig, network_config
+from pgn_fairseq.spec.search import SearchSettings
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
 

@@ -14,7 +14,7 @@ from pgn_fairseq.plugin.sampling import FairseqSearch
 from pgn_fairseq.scoring.ngrams import ngrams
 from pgn_fairseq.search.beam import beam_search
 from pgn_fairseq.search.forced import follow
-from pgn_fairseq.search.settings import SearchSettings
+from pgn_fairseq.spec.search import SearchSettings
 from pgn_fairseq.text.symbols import BOS, EOS, PAD, UNK
 
 searches = st.builds(

@@ -1,13 +1,13 @@
 """ROUGE, BLEU and chrF agree with their libraries, and treat every script alike."""
 
 import gzip
-from pathlib import Path
 from statistics import fmean
 
 import pytest
 import sacrebleu
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from places import CORPORA
 from rouge_score.rouge_scorer import RougeScorer
 
 from pgn_fairseq.errors import PgnError
@@ -18,7 +18,7 @@ from pgn_fairseq.scoring.report import lead3, score
 from pgn_fairseq.scoring.rouge import ROUGE_KEYS, rouge_scores
 from pgn_fairseq.scoring.units import split_sentences, split_words
 
-SEE_2017 = Path(__file__).parents[2] / "shared" / "data" / "see2017"
+SEE_2017 = CORPORA / "see2017"
 OUTPUTS = ["The cat sat on a mat today.", "Dogs were barking at the old mill.", "It rains in Oslo."]
 REFERENCES = [
     ["the cat sat on the mat today.", "A cat was on a mat.", "Today the cat sat down."],

@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 import torch
 from commands import TINY, refusal, run
+from places import FIXTURES
 
 import pgn_fairseq
 
-VERSIONS = sorted((Path(__file__).parent / "fixtures").glob("v*"))
+VERSIONS = sorted(FIXTURES.glob("v*"))
 pytestmark = pytest.mark.usefixtures("scratch")
 
 

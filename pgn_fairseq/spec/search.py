@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from pgn_fairseq.bounds import flag, require
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.limits import MAX_TARGET_TOKENS
-from pgn_fairseq.network.config import NetworkConfig
+from pgn_fairseq.spec.bounds import flag, require
+from pgn_fairseq.spec.limits import MAX_TARGET_TOKENS
+from pgn_fairseq.spec.network import NetworkConfig
 
 LENGTH_PENALTIES = ("average", "wu")
 MAX_BEAM = 1000

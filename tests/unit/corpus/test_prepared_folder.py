@@ -1,10 +1,10 @@
 import json
 import pickle
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
+from places import FIXTURES
 
 from pgn_fairseq.cli.main import main
 from pgn_fairseq.corpus import read_texts
@@ -13,7 +13,7 @@ from pgn_fairseq.errors import PgnError
 from pgn_fairseq.text.symbols import EOS, SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
 
-VERSION_1 = Path(__file__).parent / "fixtures/v1"
+VERSION_1 = FIXTURES / "v1"
 SPLITS = ("train", "valid", "test")
 FAIRSEQ_TEXTS = {
     "train.de": "der Hund Rex\nder Hund bellt der\n\n",

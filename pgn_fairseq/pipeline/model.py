@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import torch
 
-from pgn_fairseq.batching import DECODING_BATCH_SIZE, MAX_BATCH_TOKENS, batches, padded
-from pgn_fairseq.bounds import require
-from pgn_fairseq.checkpoint import Checkpoint, TextSettings
+from pgn_fairseq.backends.batching import DECODING_BATCH_SIZE, MAX_BATCH_TOKENS, batches, padded
+from pgn_fairseq.backends.checkpoint import Checkpoint, TextSettings
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.kernels.network import FastPointerGenerator
 from pgn_fairseq.network.extended import extend
 from pgn_fairseq.network.model import PointerGenerator
 from pgn_fairseq.search.beam import Hypothesis, beam_search
 from pgn_fairseq.search.forced import follow
-from pgn_fairseq.search.settings import SearchSettings
+from pgn_fairseq.spec.bounds import require
+from pgn_fairseq.spec.search import SearchSettings
 from pgn_fairseq.text.symbols import EOS
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
 from pgn_fairseq.text.truncation import kept_tokens
@@ -38,6 +38,12 @@ class Output(NamedTuple):
 class Result(NamedTuple):
     outputs: list[Output]  # Best first.
     truncated: bool  # Only the start of the input was read.
+    confidence: float | None  # The ROUGE-L to expect, from 0 to 1. None for a model that was not tuned.
+    warnings: list[str]
+
+    @property
+    def text(self) -> str:
+        return self.outputs[0].text
 
 
 @dataclass
@@ -92,7 +98,7 @@ class Model:
                     Output(self.tokenizer.decode(self._words(h, source)), h.score)
                     for h in source.hypotheses[:nbest]
                 ]
-                yield Result(outputs, source.truncated)
+                yield Result(outputs, source.truncated, None, ["truncated"] * source.truncated)
 
     def trace(self, text: str, *, truncate_source_at: int | None = None, **settings: Any) -> Trace:
         """The best output, and for each of its tokens p_gen, the attention and the share that was copied."""

@@ -18,7 +18,7 @@ from pgn_fairseq.corpus.formats import json_values, workbook
 from pgn_fairseq.corpus.pairs import read_pairs
 from pgn_fairseq.corpus.streams import Input
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.limits import MAX_NESTING_DEPTH, MAX_RECORD_CHARACTERS
+from pgn_fairseq.spec.limits import MAX_NESTING_DEPTH, MAX_RECORD_CHARACTERS
 
 PAIRS = [
     ('Zoë said "no", twice.', "Zoë refused."),

@@ -16,8 +16,8 @@ from conftest import prepare
 from demo_corpus import make_pairs
 
 import pgn_fairseq
-from pgn_fairseq.limits import MAX_SOURCE_TOKENS
 from pgn_fairseq.scoring.report import score
+from pgn_fairseq.spec.limits import MAX_SOURCE_TOKENS
 
 SOURCES, TARGETS = map(list, zip(*make_pairs(21, 2), strict=True))
 TEXT = "".join(f"{source}\n" for source in SOURCES)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from pgn_fairseq.checkpoint import Checkpoint, all_finite, write_checkpoint
+from pgn_fairseq.backends.checkpoint import Checkpoint, all_finite, write_checkpoint
 from pgn_fairseq.errors import PgnError
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.vectors import load_vectors
+from pgn_fairseq.pretrained.vectors import load_vectors
 
 GLOVE = b"the 1 2\n. . . 9 9\nparis 3 4\napple 5 6\nApple 7 8e-1\n. -1 -2\nthe 0 0\n"
 FASTTEXT = b"7 2\r\n" + GLOVE.replace(b"\n", b" \r\n") + b"caf\xc3 1 1 \n"

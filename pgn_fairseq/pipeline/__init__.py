@@ -1,0 +1,1 @@
+"""The one path from text to text, whichever command or back end it runs in."""
