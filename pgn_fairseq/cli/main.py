@@ -12,7 +12,9 @@ from pgn_fairseq.errors import PgnError
 # Each is a module of this package with `add_arguments(parser)` and `run(args)`.
 COMMANDS = {
     "prepare": "turn pairs of texts into a folder for fairseq-train",
-    "generate": "summarize or translate raw text with a checkpoint",
+    "tune": "choose a checkpoint's search settings and fit its confidence, on validation data",
+    "export": "turn a checkpoint into a folder that runs without torch",
+    "generate": "summarize or translate raw text with a model",
     "score": "compare outputs with references by ROUGE, BLEU and chrF",
     "view": "write a page that shows where each output word came from",
     "average": "average the weights of several checkpoints",

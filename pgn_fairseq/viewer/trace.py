@@ -1,6 +1,6 @@
 """Why the model wrote each word."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass
@@ -26,6 +26,8 @@ class Trace:
     output: list[OutputToken]  # Without the final `</s>`.
     text: str  # The whole output.
     truncated: bool  # The input was longer than the part in `source`.
+    confidence: float | None = None  # The ROUGE-L to expect, from 0 to 1. Only a tuned model has one.
+    warnings: list[str] = field(default_factory=list)
 
     def _repr_html_(self) -> str:
         """Notebooks call this to draw the trace."""
