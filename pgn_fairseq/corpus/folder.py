@@ -28,6 +28,11 @@ class Split(NamedTuple):
     target: Texts | None
 
 
+class Example(NamedTuple):
+    source: str
+    references: list[str]  # Empty if the split has no targets.
+
+
 class _RawTexts:
     """A text file of `--dataset-impl raw`, held as ids. New words are added to `ids`."""
 
@@ -105,6 +110,15 @@ class PreparedFolder:
             raise damaged(self.path, f"{name} has {len(source):,} sources and {len(target):,} targets")
         return Split(source, target)
 
+    def examples(self, split: str) -> list[Example]:
+        """One for each text of `split(name)`, in its order: as typed, or else decoded from the ids."""
+        sources, targets = self.split(split)
+        if not self._manifest or f"{split}.source.txt" not in self._manifest.files or self.source_lang != "src":
+            references = [[text] for text in self._decoded(targets)] if targets else [[] for _ in sources.sizes]
+            return list(map(Example, self._decoded(sources), references))
+        lines = [read_lines(self._verified(f"{split}.{side}.txt")) for side in ("source", "target")]
+        return [Example(from_line(source), [from_line(target)]) for source, target in zip(*lines, strict=True)]
+
     def pair_counts(self) -> Ids:
         """In how many training pairs each word occurs."""
         if not self._manifest:
@@ -113,6 +127,10 @@ class PreparedFolder:
         if not path.is_file() or path.stat().st_size != 4 * len(self.words):
             raise damaged(path, "it does not fit the dictionary")
         return np.fromfile(path, "<i4").astype(np.int64)
+
+    def _decoded(self, texts: Texts) -> list[str]:
+        decode = tokenizer_from_settings(self.tokenizer_settings).decode
+        return [decode([self.words[id_] for id_ in texts[index][:-1]]) for index in range(len(texts))]
 
     def _read_manifest(self) -> Manifest | None:
         if not (self.path / MANIFEST).exists():

@@ -2,6 +2,8 @@
 
 MAX_SOURCE_TOKENS = 100_000
 MAX_TARGET_TOKENS = 100_000
+# Source tokens times target tokens of one pair. Training holds several numbers for each of these.
+MAX_PAIR_AREA = 50_000_000
 # One line of text, row of a table, JSON value, story or tf.Example.
 MAX_RECORD_CHARACTERS = 10_000_000
 # Of lists and objects in one JSON record.

@@ -61,6 +61,14 @@ def test_preparing_still_writes_version_1_byte_for_byte(tmp_path):
     assert new == old
 
 
+def test_examples_are_the_texts_in_the_order_of_the_ids():
+    for name, kept in zip(SPLITS, (7, 2, 3), strict=True):
+        sources, targets = (read_texts(VERSION_1 / f"{name}.jsonl", side) for side in ("source", "target"))
+        pairs = list(zip(sources, targets, strict=True))[:kept]
+        assert PreparedFolder(VERSION_1 / "prepared").examples(name) == [(s, [t]) for s, t in pairs]
+        assert PreparedFolder(VERSION_1 / "prepared", "tgt").examples(name) == [(t, [s]) for s, t in pairs]
+
+
 def test_a_side_can_be_sent_to_a_loader_process():
     side = PreparedFolder(VERSION_1 / "prepared").split("train").source
     assert pickle.loads(pickle.dumps(side))[3].tolist() == side[3].tolist()
@@ -159,6 +167,7 @@ def test_we_read_the_folders_of_fairseq_preprocess(tmp_path, joined, layout, tes
     assert texts(folder, train.source) == ["der Hund Rex", "der Hund bellt der", ""]
     assert texts(folder, train.target) == ["the dog Rex", "the dog\nbarks", "the"]
     assert texts(folder, folder.split("test").source)[0].startswith(test_source)
+    assert folder.examples("train")[1] == ("der Hund bellt der", ["the dog\nbarks"])
     ids = [folder.words.index(word) for word in ("der", "Rex", "the")]
     assert len(set(folder.words)) == len(folder.words) == len(folder.counts)
     assert folder.counts[ids].tolist() == [3, 2, 3]
