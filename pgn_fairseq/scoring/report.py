@@ -1,16 +1,15 @@
 """All scores of one set of outputs, each with its confidence interval and its settings."""
 
-from functools import partial
-from statistics import fmean
+from collections.abc import Sequence
 from typing import Any
 
-from pgn_fairseq import __version__
-from pgn_fairseq.errors import PgnError
-from pgn_fairseq.scoring import bleu
-from pgn_fairseq.scoring.bootstrap import bootstrap_interval, mean_interval
+from pgn_fairseq.scoring.baseline import LEAD3, Baseline, best_baseline
+from pgn_fairseq.scoring.bootstrap import bootstrap_interval
+from pgn_fairseq.scoring.faults import FaultFinder
+from pgn_fairseq.scoring.measures import check_aligned, measure
 from pgn_fairseq.scoring.ngrams import novel_ngram_rate, repeated_ngram_rate
-from pgn_fairseq.scoring.rouge import ROUGE_KEYS, rouge_scores
-from pgn_fairseq.scoring.units import given_references, split_sentences
+from pgn_fairseq.scoring.rouge import Rouge
+from pgn_fairseq.scoring.units import given_references
 
 NGRAM_SIZES = (1, 2, 3, 4)
 
@@ -22,60 +21,38 @@ def score(
 
     ROUGE always ignores case; `lowercase` makes BLEU and chrF do so too.
     """
-    _check(outputs, references, sources)
-    report = _overlap_scores(outputs, references, lowercase)
+    check_aligned(outputs, references, sources)
+    measures = measure(outputs, references, lowercase)
+    report: dict[str, Any] = {key: found.value for key, found in measures.items()}
+    report["intervals"] = {key: bootstrap_interval(m.rows, m.from_totals) for key, m in measures.items()}
+    report["settings"] = {key: found.settings for key, found in measures.items()}
     report["examples"] = len(outputs)
     texts = {"output": [[output] for output in outputs], "reference": list(map(given_references, references))}
     report["repeated_ngrams"] = {
         side: {str(n): repeated_ngram_rate((text for own in groups for text in own), n) for n in NGRAM_SIZES}
         for side, groups in texts.items()
     }
+    finder = FaultFinder.fit(sources or [], texts["reference"])
+    report["faults"] = {side: _faults(finder, sources, groups) for side, groups in texts.items()}
     if sources is not None:
         report["novel_ngrams"] = {side: _novelty(sources, groups) for side, groups in texts.items()}
-        baseline = _overlap_scores([lead3(source) for source in sources], references, lowercase)
-        report["lead3"] = {key: baseline[key] for key in baseline["settings"]}
+        report |= _baselines(sources, references, lowercase)
     return report
 
 
-def lead3(source: str) -> str:
-    """The usual baseline for summaries: the source's first three sentences."""
-    return "\n".join(split_sentences(source)[:3])
+def _baselines(sources: list[str], references: list[list[str]], lowercase: bool) -> dict[str, Any]:
+    scores: dict[Baseline, dict[str, float]] = {}
+    for way in dict.fromkeys([best_baseline(sources, references), LEAD3]):
+        measures = measure(list(map(way.output, sources)), references, lowercase)
+        scores[way] = {key: found.value for key, found in measures.items()}
+    # The best of a sample may lose to lead-3 on the whole.
+    best = max(scores, key=lambda way: sum(scores[way][key] for key in Rouge._fields))
+    return {"baseline": {"name": best.name, **scores[best]}, "lead3": scores[LEAD3]}
 
 
-def _check(outputs: list[str], references: list[list[str]], sources: list[str] | None) -> None:
-    if not outputs:
-        raise PgnError("there are no outputs to score.")
-    for name, texts in (("references", references), ("sources", sources)):
-        if texts is not None and len(texts) != len(outputs):
-            raise PgnError(f"there are {len(outputs)} outputs, but {name} for {len(texts)}.")
-    if any(isinstance(own, str) for own in references):
-        raise PgnError("give a list of references for each output, even if there is one: [[text], ...].")
-
-
-def _overlap_scores(outputs: list[str], references: list[list[str]], lowercase: bool) -> dict[str, Any]:
-    values: dict[str, float] = {}
-    intervals: dict[str, tuple[float, float]] = {}
-    settings: dict[str, str] = {}
-
-    per_example = rouge_scores(outputs, references)
-    level = {"rougeL": "one sequence, ", "rougeLsum": "summary-level, "}
-    best = "best reference, " if any(len(own) > 1 for own in references) else ""
-    for key in ROUGE_KEYS:
-        column = [scores[key] for scores in per_example]
-        values[key], intervals[key] = fmean(column), mean_interval(column)
-        settings[key] = f"f1, stemmed, {level.get(key, '')}{best}pgn {__version__}"
-
-    metrics = {
-        "bleu": bleu.bleu_metric(bleu.bleu_tokenizer(references), lowercase),
-        "chrf": bleu.chrf_metric(lowercase),
-    }
-    for key, metric in metrics.items():
-        rows = bleu.example_statistics(metric, outputs, references)
-        from_totals = partial(bleu.score_from_statistics, metric)
-        values[key] = from_totals([sum(counts) for counts in zip(*rows, strict=True)])
-        intervals[key] = bootstrap_interval(rows, from_totals)
-        settings[key] = f"sacrebleu {metric.get_signature()}"
-    return {**values, "intervals": intervals, "settings": settings}
+def _faults(finder: FaultFinder, sources: list[str] | None, groups: list[list[str]]) -> dict[str, Any]:
+    given: Sequence[str | None] = sources or [None] * len(groups)
+    return finder.count((text, source) for source, own in zip(given, groups, strict=True) for text in own)
 
 
 def _novelty(sources: list[str], groups: list[list[str]]) -> dict[str, float]:

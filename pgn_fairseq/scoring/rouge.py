@@ -1,32 +1,101 @@
-"""ROUGE by rouge-score, with a tokenizer that keeps every script."""
+"""ROUGE as rouge-score defines it, with a tokenizer that keeps every script.
 
-from functools import lru_cache
+ROUGE-1, -2 and -L are counted here, many times faster than there. The tests hold the two equal.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from itertools import pairwise
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, NamedTuple
 
 from pgn_fairseq.scoring.units import given_references, split_words
 from pgn_fairseq.text.lines import from_line
 
+if TYPE_CHECKING:
+    from rouge_score.rouge_scorer import RougeScorer
+
 ROUGE_KEYS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 
 
-class _Tokenizer:
-    """rouge-score's own drops all but a-z and 0-9, so that equal Chinese or Hindi texts score 0."""
+class Rouge(NamedTuple):
+    """F1, from 0 to 100."""
 
-    def __init__(self) -> None:
-        from nltk.stem.porter import PorterStemmer
+    rouge1: float
+    rouge2: float
+    rougeL: float
 
-        self._stem = lru_cache(maxsize=2**16)(PorterStemmer().stem)
 
-    def tokenize(self, text: str) -> list[str]:
-        return [self._stem(word) if len(word) > 3 and word.isascii() else word for word in split_words(text)]
+def rouge_f1(output: str, references: list[str]) -> Rouge:
+    """One example's scores, each against the reference that suits it best."""
+    words = _stems(output)
+    unigrams, bigrams = Counter(words), Counter(pairwise(words))
+    scores = [
+        (
+            _f1((other.unigrams & unigrams).total(), len(words), other.length),
+            _f1((other.bigrams & bigrams).total(), len(words) - 1, other.length - 1),
+            _f1(other.common_subsequence(words), len(words), other.length),
+        )
+        for other in map(_Reference, given_references(references))
+    ]
+    return Rouge(*map(max, zip(*scores, strict=True)))
 
 
 def rouge_scores(outputs: list[str], references: list[list[str]]) -> list[dict[str, float]]:
-    """F1 from 0 to 100 for each example, each kind of ROUGE against the reference that suits it best."""
-    from rouge_score.rouge_scorer import RougeScorer  # Takes a second, which `pgn --help` should not pay.
+    """`rouge_f1` for each example, and ROUGE-Lsum, which is far slower on texts with sentence breaks."""
+    rows = []
+    for line, own in zip(outputs, references, strict=True):
+        output, given = from_line(line), given_references(own)
+        scores = rouge_f1(output, given)
+        by_sentence = scores.rougeL
+        if any("\n" in text for text in (output, *given)):
+            by_sentence = 100.0 * _summary_scorer().score_multi(given, output)["rougeLsum"].fmeasure
+        rows.append({**scores._asdict(), "rougeLsum": by_sentence})
+    return rows
 
-    scorer = RougeScorer(ROUGE_KEYS, tokenizer=_Tokenizer())
-    scores = (
-        scorer.score_multi(given_references(own), from_line(output))
-        for output, own in zip(outputs, references, strict=True)
-    )
-    return [{key: 100.0 * score[key].fmeasure for key in ROUGE_KEYS} for score in scores]
+
+@lru_cache(maxsize=2**11)  # Tuning scores many outputs against each reference.
+class _Reference:
+    def __init__(self, text: str) -> None:
+        words = _stems(text)
+        self.length = len(words)
+        self.unigrams, self.bigrams = Counter(words), Counter(pairwise(words))
+        self._places: dict[str, int] = {}
+        for place, word in enumerate(words):
+            self._places[word] = self._places.get(word, 0) | 1 << place
+
+    def common_subsequence(self, words: Sequence[str]) -> int:
+        """The length of the longest. A row of the usual table is one integer: its zero bits are the steps."""
+        row = ones = (1 << self.length) - 1
+        for word in words:
+            if matches := row & self._places.get(word, 0):
+                row = ((row + matches) | (row - matches)) & ones
+        return self.length - row.bit_count()
+
+
+def _f1(shared: int, in_output: int, in_reference: int) -> float:
+    if not shared:
+        return 0.0
+    precision, recall = shared / in_output, shared / in_reference
+    return 100.0 * (2 * precision * recall / (precision + recall))
+
+
+def _stems(text: str) -> list[str]:
+    """rouge-score's own tokenizer drops all but a-z and 0-9, so that equal Chinese or Hindi texts score 0."""
+    stem = _stemmer()
+    return [stem(word) if len(word) > 3 and word.isascii() else word for word in split_words(text)]
+
+
+@cache
+def _stemmer() -> Callable[[str], str]:
+    from nltk.stem.porter import PorterStemmer  # Takes a second, which `pgn --help` should not pay.
+
+    return lru_cache(maxsize=2**16)(PorterStemmer().stem)
+
+
+@cache
+def _summary_scorer() -> "RougeScorer":
+    from rouge_score.rouge_scorer import RougeScorer
+
+    return RougeScorer(["rougeLsum"], tokenizer=SimpleNamespace(tokenize=_stems))

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from pgn_fairseq.scoring.faults import FAULT_NAMES
 from pgn_fairseq.scoring.report import NGRAM_SIZES
 
-_NAMES = {
+SCORE_NAMES = {
     "rouge1": "ROUGE-1",
     "rouge2": "ROUGE-2",
     "rougeL": "ROUGE-L",
@@ -17,17 +18,41 @@ _RATES = {"repeated_ngrams": "repeated", "novel_ngrams": "not in source"}
 
 def format_report(report: dict[str, Any]) -> str:
     """Lay out what `report.score` returns."""
-    return "\n".join([*_score_lines(report), "", *_rate_lines(report)])
+    return "\n".join([*_score_lines(report), "", *_fault_lines(report), "", *_rate_lines(report)])
+
+
+def format_comparison(comparison: dict[str, Any]) -> str:
+    """Lay out what `compare.compare` returns."""
+    title = f"{comparison['examples']:,} texts"
+    lines = [f"{title:<14}{'A':>6}{'B':>8}{'A - B':>9}{'95% interval':>20}{'p':>7}"]
+    for key, name in SCORE_NAMES.items():
+        row = comparison[key]
+        interval = "{:+.2f} to {:+.2f}".format(*row["interval"])
+        verdict = f"{'A' if row['difference'] > 0 else 'B'} is better" if row["differs"] else "within noise"
+        scores = f"{row['a']:6.2f}{row['b']:8.2f}{row['difference']:+9.2f}"
+        lines.append(f"{name:<14}{scores}{interval:>20}{row['p']:7.3f}  {verdict}")
+    return "\n".join(lines)
 
 
 def _score_lines(report: dict[str, Any]) -> list[str]:
-    baseline = report.get("lead3")
+    baseline = report.get("baseline")
     title = f"{report['examples']:,} texts"
-    lines = [f"{title:<14} score   95% interval{'  lead-3' if baseline else ''}  settings"]
-    for key, name in _NAMES.items():
+    lines = [f"{title:<14} score   95% interval{'  baseline' if baseline else ''}  settings"]
+    for key, name in SCORE_NAMES.items():
         interval = "{:.2f}-{:.2f}".format(*report["intervals"][key])
-        lead = f"{baseline[key]:8.2f}" if baseline else ""
+        lead = f"{baseline[key]:10.2f}" if baseline else ""
         lines.append(f"{name:<14}{report[key]:6.2f}{interval:>15}{lead}  {report['settings'][key]}")
+    if baseline:
+        lines.append(f"The baseline is {baseline['name']}: the best output that needs no model.")
+    return lines
+
+
+def _fault_lines(report: dict[str, Any]) -> list[str]:
+    faults = report["faults"]
+    lines = [f"{'texts with':<22}" + "".join(f"{f'{side}s':>16}" for side in faults)]
+    for key in faults["output"]:
+        cells = (f"{side[key]['texts']:>9,}{side[key]['percent']:6.1f}%" for side in faults.values())
+        lines.append(f"{FAULT_NAMES[key]:<22}" + "".join(cells))
     return lines
 
 

@@ -1,6 +1,7 @@
 """What scores count as a word and as a sentence, in any script."""
 
 import unicodedata
+from itertools import islice
 
 import regex
 
@@ -28,6 +29,13 @@ _SENTENCE_END = regex.compile(
 def split_words(text: str) -> list[str]:
     """Lower-cased runs of letters and digits. For ASCII text these are rouge-score's own tokens."""
     return _WORD.findall(unicodedata.normalize("NFC", from_line(text).lower()))
+
+
+def first_words(text: str, count: int) -> str:
+    """The text as typed, up to the end of that many words."""
+    text = from_line(text)
+    words = list(islice(_WORD.finditer(text), count + 1))
+    return text[: words[-2].end()] if len(words) > count else text
 
 
 def split_sentences(text: str) -> list[str]:

@@ -11,10 +11,11 @@ from places import CORPORA
 from rouge_score.rouge_scorer import RougeScorer
 
 from pgn_fairseq.errors import PgnError
+from pgn_fairseq.scoring.baseline import LEAD3
 from pgn_fairseq.scoring.bleu import bleu_from_statistics, bleu_statistics, bleu_tokenizer
 from pgn_fairseq.scoring.bootstrap import mean_interval, rate_interval
 from pgn_fairseq.scoring.ngrams import novel_ngram_rate, repeated_ngram_rate
-from pgn_fairseq.scoring.report import lead3, score
+from pgn_fairseq.scoring.report import score
 from pgn_fairseq.scoring.rouge import ROUGE_KEYS, rouge_scores
 from pgn_fairseq.scoring.units import split_sentences, split_words
 
@@ -38,6 +39,15 @@ def test_rouge_of_ascii_text_is_that_of_rouge_score(output, reference):
     assert rouge_scores([output], [[reference]]) == [
         {key: 100 * expected[key].fmeasure for key in ROUGE_KEYS}
     ]
+
+
+few_words = st.lists(st.sampled_from("abcd"), max_size=90).map(" ".join)
+
+
+@given(few_words, st.lists(few_words, min_size=1, max_size=3))
+def test_rouge_of_long_repetitive_lines_is_that_of_rouge_score(output, references):
+    expected = RougeScorer(ROUGE_KEYS).score_multi(references, output)
+    assert rouge_scores([output], [references]) == [{key: 100 * expected[key].fmeasure for key in ROUGE_KEYS}]
 
 
 @pytest.mark.skipif(not SEE_2017.exists(), reason="needs the outputs of See et al. in ../shared/data/see2017")
@@ -175,7 +185,7 @@ def test_sentences_end_at_punctuation_but_not_at_titles_or_numbers(sentences):
 
 
 def test_lead3_stops_after_three_sentences_or_lines():
-    assert lead3("Ann: hi <n> Bob: 你好。再见！后来") == "Ann: hi\nBob: 你好。\n再见！"
+    assert LEAD3.output("Ann: hi <n> Bob: 你好。再见！后来") == "Ann: hi\nBob: 你好。\n再见！"
 
 
 @pytest.mark.parametrize(

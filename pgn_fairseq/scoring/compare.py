@@ -1,0 +1,53 @@
+"""Whether two systems differ, by paired tests on the same examples."""
+
+from typing import Any
+
+import numpy as np
+
+from pgn_fairseq.scoring.bootstrap import RESAMPLES, bootstrap_interval
+from pgn_fairseq.scoring.measures import Measure, check_aligned, measure
+
+SIGNIFICANCE = 0.05
+_ROUNDING = 1e-9
+
+
+def compare(
+    outputs_a: list[str], outputs_b: list[str], references: list[list[str]], lowercase: bool = False
+) -> dict[str, Any]:
+    """For each score: `a`, `b`, their `difference` (A less B), its 95% `interval`, `p` and `differs`."""
+    check_aligned(outputs_a, references)
+    check_aligned(outputs_b, references)
+    first, second = (measure(outputs, references, lowercase) for outputs in (outputs_a, outputs_b))
+    return {
+        **{key: paired_test(first[key], second[key]) for key in first},
+        "examples": len(references),
+        "settings": {key: found.settings for key, found in first.items()},
+    }
+
+
+def paired_test(a: Measure, b: Measure) -> dict[str, Any]:
+    """`p` is how often the difference is as large when the two swap a random half of their outputs.
+
+    A p-value from the bootstrap would call any difference on two or three examples certain.
+    """
+    table = np.hstack([a.rows, b.rows]).astype(np.float64)
+    width = table.shape[1] // 2
+
+    def difference(totals: list[float]) -> float:
+        return a.from_totals(totals[:width]) - b.from_totals(totals[width:])
+
+    totals, on_swapping = table.sum(0), np.roll(table, width, axis=1) - table
+    observed, rng = a.value - b.value, np.random.default_rng(0)
+    by_chance = (
+        difference((totals + rng.integers(2, size=len(table)) @ on_swapping).tolist())
+        for _ in range(RESAMPLES)
+    )
+    p = (1 + sum(abs(found) >= abs(observed) - _ROUNDING for found in by_chance)) / (1 + RESAMPLES)
+    return {
+        "a": a.value,
+        "b": b.value,
+        "difference": observed,
+        "interval": bootstrap_interval(table.tolist(), difference),
+        "p": p,
+        "differs": p < SIGNIFICANCE,
+    }
