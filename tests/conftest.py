@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from browsing import browser, show, visit  # noqa: F401
 from commands import TINY, run
 from demo_corpus import make_pairs
 from hypothesis import settings

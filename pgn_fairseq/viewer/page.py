@@ -1,90 +1,62 @@
 """Traces as one HTML page that needs no other file and no network."""
 
-import base64
-import hashlib
 from collections.abc import Iterable
 from html import escape
-from importlib.resources import files
 
-from pgn_fairseq.text.symbols import EOS, LINE_BREAK, SPECIAL_WORDS
-from pgn_fairseq.viewer.trace import OutputToken, SourceToken, Trace
+from pgn_fairseq.viewer.document import render_document
+from pgn_fairseq.viewer.example import render_example
+from pgn_fairseq.viewer.trace import Trace
 
-ATTENTION_SCALE = 10_000  # Weights are written as whole parts of this, which keeps long pages small.
+TITLE = "Where each word came from"
 
-_HEADER = """<header>
-<span><span class="key copied"></span> generated to copied</span>
-<span><span class="key attention"></span> attention</span>
-<span><span class="unknown">word</span> outside the vocabulary</span>
-<label><input type="checkbox" id="coverage"> <span class="key coverage"></span> show coverage</label>
+_LEGEND = """<div class="legend">
+<span><span class="key copied">copied</span> from the source</span>
+<span><span class="key attention">attention</span>: where the model looked</span>
+<span><span class="unknown">unknown</span>: outside its vocabulary</span>
+<details><summary>How to read this</summary>
+<p>The model writes one word at a time. It either <em>copies</em> the word from the source, or
+<em>generates</em> it from its vocabulary, the words that it learned. The stronger an output word is marked,
+the more of it came from copying. A word outside the vocabulary can only be copied.</p>
+<p><em>Attention</em> is where in the source the model looked while it wrote the chosen word. It adds up to
+100%, and words are copied from there.</p>
+<p><em>Coverage</em> is all the attention that a source word got before the chosen word, or over the whole
+output if none is chosen. It shows what the model used and what it skipped. A frame marks a word that it
+came back to.</p>
+<p><em>p_gen</em> is how far the model leaned to generating before it picked the word: 0 is copying only, and
+1 is generating only.</p>
+<p>Keys: <kbd>Tab</kbd>, <kbd>←</kbd> and <kbd>→</kbd> move between words. <kbd>n</kbd> and <kbd>p</kbd> go to
+the next and the previous example. <kbd>Esc</kbd> lets go.</p>
+</details>
+</div>"""
+
+
+def render_controls(examples: int) -> str:
+    """The legend, and the bar that stays at the top of the window."""
+    go_to = (
+        f'<label>go to <input type="number" id="go-to" min="1" max="{examples}"> of {examples:,}</label>'
+        '<span class="wide"><kbd>n</kbd> next, <kbd>p</kbd> previous</span>'
+    )
+    return f"""{_LEGEND}
+<header>
+<label><input type="checkbox" id="coverage"> show <span class="key coverage">coverage</span></label>
+{go_to * (examples > 1)}
 </header>"""
 
 
 def render_page(traces: Iterable[Trace]) -> str:
-    style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
-    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    # All text is escaped below. As a second guard, the browser may run this one script and fetch nothing.
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'"
-    examples = "\n".join(_example(number, trace) for number, trace in enumerate(traces, 1))
-    return f"""<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{policy}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Where each word came from</title>
-<style>{style}</style>
-</head>
-<body>
-{_HEADER}
-<main data-attention-scale="{ATTENTION_SCALE}">
-{examples}
-</main>
-<script>{script}</script>
-</body>
-</html>
-"""
+    traces = list(traces)
+    # One example needs no link, and in a notebook's frame a link would load the notebook.
+    examples = [render_example(trace, n if len(traces) > 1 else None) for n, trace in enumerate(traces, 1)]
+    return render_document(TITLE, "\n".join([render_controls(len(examples)), "<main>", *examples, "</main>"]))
 
 
 def render_frame(trace: Trace) -> str:
     """The page inside a frame, so that it and a notebook's own styles and scripts leave each other alone."""
     # A sandboxed frame cannot size itself to its content: guess, and let the reader drag its corner.
     lines = sum(len(line) // 50 + 1 for line in "".join(token.text for token in trace.source).split("\n"))
-    height = min(max(170 + 30 * lines, 300), 700)
+    height = min(max(220 + 30 * lines, 400), 700)
     return (
         f'<div style="height:{height}px;resize:vertical;overflow:hidden;padding-bottom:12px">'
-        '<iframe title="Where each word came from" sandbox="allow-scripts" '
+        f'<iframe title="{TITLE}" sandbox="allow-scripts" '
         f'style="width:100%;height:100%;border:0" srcdoc="{escape(render_page([trace]))}"></iframe></div>'
     )
-
-
-def _example(number: int, trace: Trace) -> str:
-    source = "".join(_word(token) for token in trace.source)
-    output = "".join(_word(token, _figures(token)) for token in trace.output)
-    cut = '<p class="note">The input goes on, but the model reads only this much.</p>' * trace.truncated
-    hint = "Point at a word, or reach it with Tab or the arrow keys." if output else "The output is empty."
-    return f"""<article>
-<section><h2>Source {number}</h2><p class="source" dir="auto" lang="">{source}</p>{cut}</section>
-<section class="beside"><h2>Output</h2><p class="output" dir="auto" lang="">{output}</p>
-<p class="note readout" role="status" data-hint="{hint}">{hint}</p></section>
-</article>"""
-
-
-def _figures(token: OutputToken) -> str:
-    attention = ",".join(str(round(weight * ATTENTION_SCALE)) for weight in token.attention)
-    return (
-        f' tabindex="0" style="--copied:{token.copy_share:.4f}" data-copy-share="{token.copy_share:.4f}"'
-        f' data-p-gen="{token.p_gen:.4f}" data-attention="{attention}"'
-    )
-
-
-def _word(token: SourceToken | OutputToken, attributes: str = "") -> str:
-    """A token's span, with its spaces outside. One that shows no text gets a mark to point at."""
-    shown = token.text.strip()
-    space = token.text.removesuffix(token.text.lstrip())
-    after = token.text.removeprefix(space + shown)
-    classes = "word unknown" if token.unknown else "word"
-    if token.token == LINE_BREAK:
-        space, shown, after, classes = "", "↵", "\n", f"{classes} mark"
-    elif not shown:
-        shown, classes = "end" if token.token == SPECIAL_WORDS[EOS] else "␣", f"{classes} mark"
-    return f'{space}<span class="{classes}"{attributes}>{escape(shown)}</span>{after}'

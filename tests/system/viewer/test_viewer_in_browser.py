@@ -1,14 +1,14 @@
 """The viewer's page, used in headless Chromium."""
 
 import re
-import shutil
+from dataclasses import replace
 
 import pytest
+from browsing import DESK, MARKUP, PHONE, fits_the_width, uncovered
 
+from pgn_fairseq.text.word import WordTokenizer
 from pgn_fairseq.viewer.page import render_page
 from pgn_fairseq.viewer.trace import OutputToken, SourceToken, Trace
-
-sync_api = pytest.importorskip("playwright.sync_api", reason="needs the dev extra")
 
 END = SourceToken("</s>", "", False)
 VISIT = Trace(
@@ -21,35 +21,6 @@ VISIT = Trace(
     text="Zsófia visited\n",
     truncated=False,
 )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if program is None:
-        pytest.skip("needs Chromium on the PATH")
-    with sync_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Open HTML as a local file. The test fails if the page logs an error or fetches anything."""
-    page = browser.new_page(offline=True)
-    path = tmp_path / "trace.html"
-    faults = []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("request", lambda request: request.url != path.as_uri() and faults.append(request.url))
-
-    def open_html(html):
-        path.write_text(html, encoding="utf-8")
-        page.goto(path.as_uri())
-        return page
-
-    yield open_html
-    page.close()
-    assert not faults
 
 
 def opacities(scope, selector, style):
@@ -83,7 +54,7 @@ def test_pointing_at_a_word_lights_its_attention_in_its_own_example(show):
     second.get_by_text("visited").hover()
     assert attention(second) == [0.64**0.5, 0.36**0.5, 0]
     assert attention(first) == [0, 0, 0]
-    assert "p_gen 0.90, 0% copied" in second.get_by_role("status").inner_text()
+    assert "0% copied, p_gen 0.90" in second.get_by_role("status").inner_text()
     page.mouse.move(0, 0)
     assert attention(second) == [0, 0, 0]
 
@@ -111,20 +82,21 @@ def test_coverage_is_the_attention_of_all_steps_or_of_those_before_the_chosen_wo
 
 @pytest.mark.parametrize("in_notebook", [False, True])
 def test_markup_in_a_text_stays_text(show, in_notebook):
-    words = ["</p></iframe><script>document.write(1)</script>", ' "><b>bold</b>', " &amp;", " <!--", " {x}'"]
+    words = MARKUP
     weights = [1.0] + [0.0] * len(words)
     trace = Trace(
         source=[*(SourceToken(word.strip(), word, True) for word in words), END],
         output=[OutputToken(word.strip(), word, True, 0.0, 1.0, weights) for word in words],
         text="".join(words),
         truncated=False,
+        warnings=words,
     )
     page = show('<meta charset="utf-8">' + trace._repr_html_() if in_notebook else render_page([trace]))
     scope = page.frame_locator("iframe") if in_notebook else page
     assert scope.locator(".output").text_content() == trace.text
-    assert scope.locator(".source").text_content() == trace.text + "end"
+    assert scope.locator(".source").text_content() == trace.text
     scope.locator(".output .word").nth(1).hover()
-    sync_api.expect(scope.get_by_role("status")).to_contain_text("<b>bold</b>")
+    scope.get_by_role("status").filter(has_text="<b>bold</b>").wait_for()
     assert scope.locator("b").count() == 0
     assert scope.locator("script").count() == 1
 
@@ -136,3 +108,148 @@ def test_a_cut_source_and_an_empty_output_are_explained(show):
     assert "reads only this much" in cut
     assert "The output is empty" in cut
     assert "reads only this much" not in whole
+
+
+def copying(source, output, places=None):
+    """A trace in which each output token is copied from its first place, or evenly from `places`."""
+    tokenizer = WordTokenizer()
+    read, written = tokenizer.encode(source), tokenizer.encode(output)
+
+    def weights(token):
+        own = places or [read.index(token)]
+        return [(position in own) / len(own) for position in range(len(read) + 1)]
+
+    return Trace(
+        [*map(SourceToken, read, tokenizer.pieces(read), [False] * len(read)), END],
+        [
+            OutputToken(token, text, False, 0.1, 0.96, weights(token))
+            for token, text in zip(written, tokenizer.pieces(written), strict=True)
+        ],
+        output,
+        truncated=False,
+    )
+
+
+LONG = copying(" ".join(f"w{n}" for n in range(1500)), " ".join(f"w{n}" for n in range(1499, 0, -10)))
+
+
+@pytest.mark.parametrize("device", [DESK, PHONE], ids=["desk", "phone"])
+def test_a_chosen_word_and_its_place_in_a_long_source_are_in_view_together(show, device):
+    page = show(render_page([LONG, LONG, VISIT]), **device)
+    article = page.locator("#example-2")
+
+    def both_show(word):
+        places = article.get_by_text(word, exact=True).all()
+        return len(places) == 2 and all(map(uncovered, [*places, article.get_by_role("status")]))
+
+    for word in ("w1499", "w9", "w759"):
+        target = article.locator(".output").get_by_text(word, exact=True)
+        (target.tap if device is PHONE else target.click)()
+        assert both_show(word)
+    for key, word in [("ArrowRight", "w749"), ("Shift+Tab", "w759"), ("p", None), ("n", "w1499")]:
+        page.keyboard.press(key)
+        assert word is None or both_show(word)
+    assert fits_the_width(page)
+
+
+def test_pointing_scrolls_the_source_and_leaves_the_output_where_it_is(show):
+    page = show(render_page([LONG]))
+    place, word = page.get_by_text("w1399", exact=True).all()
+    before = word.bounding_box()
+    assert not uncovered(place)
+    word.hover()
+    assert uncovered(place) and word.bounding_box() == before
+
+
+@pytest.mark.parametrize("text", ["王小明 has agreed", "😀😀 ok🙂", "a\tb\xa0c", "用 GPU算 (Hi, Zoë!)"])
+def test_the_text_is_as_typed_and_the_browser_finds_it(show, text):
+    page = show(render_page([copying(f"{text}\n\nend", text)]))
+    assert page.locator(".source").text_content() == f"{text}\n\nend"
+    assert page.locator(".output").inner_text() == text
+    assert page.evaluate("text => [find(text), find(text), find(text)]", text) == [True, True, False]
+
+
+def test_each_line_has_its_own_direction_and_the_arrow_keys_follow_it(show):
+    text = "مرحبا بكم!\nHello there!"
+    page = show(render_page([copying(text, text)]))
+    for side in (".source", ".output"):
+        left = [
+            page.locator(side).get_by_text(word).bounding_box()["x"] for word in text.replace("!", "").split()
+        ]
+        assert left[0] > left[1] > left[3] > left[2]
+    for start, key, reached in [("مرحبا", "ArrowLeft", "بكم"), ("Hello", "ArrowRight", "there")]:
+        page.locator(".output").get_by_text(start).click()
+        page.keyboard.press(key)
+        assert page.locator(".active").inner_text() == reached
+
+
+def test_any_of_200_examples_is_a_few_keys_or_a_link_away(show):
+    page = show(render_page([VISIT] * 100 + [Trace([END], [], "", False)] + [VISIT] * 99))
+
+    def focused():
+        assert uncovered(page.locator("article:focus-within h2").first)
+        return int(page.locator("article:focus-within").get_attribute("id").removeprefix("example-"))
+
+    page.get_by_label("go to").fill("100")
+    for key, number in [("Enter", 100), ("n", 101), ("n", 102), ("p", 101), ("p", 100)]:
+        page.keyboard.press(key)
+        assert focused() == number
+    page.locator("#example-50").evaluate("article => article.scrollIntoView()")  # As PageDown does, at once.
+    page.keyboard.press("Tab")
+    assert focused() == 50
+    link = page.get_by_role("link", name="Source 157").evaluate("link => link.href")
+    page.goto("about:blank")
+    page.goto(link)
+    assert focused() == 157
+
+
+def test_the_choice_outlives_ticking_coverage(show):
+    page = show(render_page([VISIT]))
+    page.get_by_text("visited").click()
+    page.get_by_label("show coverage").check()
+    assert attention(page) == [0.8, 0.6, 0] and coverage(page) == [1, 0, 0]
+    page.get_by_role("status").click()
+    assert attention(page) == [0, 0, 0]
+
+
+def test_attention_is_summed_over_the_places_of_a_word_in_any_case(show):
+    page = show(render_page([copying("a contract b CONTRACT contract", "Contract b", places=[1, 2, 3, 4])]))
+    for word, expected in [
+        ("Contract", "75% of its attention is on “contract” (3 places)"),
+        ("b", "25% of its attention is on “b”, 75% on “contract” (3 places)"),
+    ]:
+        page.locator(".output").get_by_text(word, exact=True).hover()
+        assert re.sub("[\u2068\u2069]", "", page.get_by_role("status").inner_text()).endswith(expected)
+
+
+def test_forced_colours_keep_copying_attention_and_coverage_apart(show):
+    same = Trace(
+        [SourceToken("a", " a", False)] * 3,
+        [OutputToken("a", " a", False, 0.5, share, [1, 0, 0]) for share in (1, 0, 0, 1)],
+        " a a a a",
+        truncated=False,
+    )
+    page = show(render_page([same]), forced_colors="active")
+
+    def looks(side):
+        styles = "all => all.map(w => getComputedStyle(w)).map(s => [s.backgroundColor, s.borderTopWidth])"
+        return page.locator(f"{side} .word").evaluate_all(styles)
+
+    copied, generated, *_ = looks(".output")
+    assert copied[0].startswith("rgb(") and generated[0].endswith(", 0)")  # Opaque, and clear.
+    page.get_by_label("show coverage").check()
+    covered, plain, _ = looks(".source")
+    page.locator(".output .word").first.click()
+    attended = looks(".source")[0]
+    assert plain != covered != attended != plain
+
+
+def test_confidence_warnings_and_the_terms_are_put_in_plain_words(show):
+    page = show(render_page([replace(VISIT, confidence=0.432, warnings=["length_cap"]), VISIT]))
+    tuned, untuned = page.locator("article").all_inner_texts()
+    assert "Confidence 0.43" in tuned and "may be cut off" in tuned
+    assert "Confidence" not in untuned
+    page.get_by_text("How to read this").click()
+    assert all(
+        f"{term} is " in page.locator(".legend").inner_text() for term in ("Attention", "Coverage", "p_gen")
+    )

@@ -1,0 +1,95 @@
+"""One trace as HTML: the source beside the output, with the figures that page.js reads."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+from pgn_fairseq.text.kinds import folded
+from pgn_fairseq.text.symbols import EOS, LINE_BREAK, SPECIAL_WORDS
+from pgn_fairseq.viewer.trace import OutputToken, SourceToken, Trace
+
+ATTENTION_SCALE = 100_000  # Weights are written as whole parts of this, which keeps long pages small.
+
+WARNINGS = {
+    "truncated": "The input goes on, but the model reads only this much.",
+    "short_input": "The input is much shorter than those the model was trained on.",
+    "long_input": "The input is much longer than those the model was trained on.",
+    "unknown_words": "Unusually many of the input's words are new to the model.",
+    "other_language": "The input seems to be in another language than the model was trained on.",
+    "length_cap": "The output reached the length limit, so it may be cut off.",
+    "low_confidence": "The confidence is below the least that was asked for.",
+}
+
+
+def render_example(trace: Trace, number: int | None = None, references: Sequence[str] = ()) -> str:
+    """An example with a number gets a link of its own."""
+    first_places: dict[str, int] = {}
+    for position, token in enumerate(trace.source):
+        first_places.setdefault(_word_of(token), position)
+    source = _lines((token, f' data-word="{first_places[_word_of(token)]}"') for token in trace.source)
+    output = _lines((token, _figures(token, first_places.get(_word_of(token)))) for token in trace.output)
+    hint = "Point at a word, tap it, or reach it with Tab." if trace.output else "The output is empty."
+    cut = f'<p class="note">{WARNINGS["truncated"]}</p>' * trace.truncated
+    heading = f'<a href="#example-{number}">Source {number}</a>' if number else "Source"
+    return f"""<article id="example-{number or 1}" tabindex="-1" data-attention-scale="{ATTENTION_SCALE}">
+<div class="pair">
+<section><h2>{heading}</h2><div class="source" lang="">{source}</div>{cut}</section>
+<section><h2>Output</h2><div class="output" lang="">{output}</div>
+<p class="note readout" role="status" data-hint="{hint}">{hint}</p></section>
+</div>
+<div class="verdict">{_verdict(trace)}{_references(references)}</div>
+</article>"""
+
+
+def _verdict(trace: Trace) -> str:
+    notes = [
+        f'<p class="warning">{escape(WARNINGS.get(warning, warning))}</p>'
+        for warning in trace.warnings
+        if not (warning == "truncated" and trace.truncated)  # That one stands under the source.
+    ]
+    if trace.confidence is not None:
+        notes.insert(
+            0,
+            f'<p class="confidence"><strong>Confidence {trace.confidence:.2f}.</strong> Expect it to share '
+            f"about {trace.confidence:.0%} of its wording with a right answer (ROUGE-L).</p>",
+        )
+    return "".join(notes)
+
+
+def _references(texts: Sequence[str]) -> str:
+    shown = "".join(f'<p class="reference" lang="">{escape(text)}</p>' for text in texts)
+    return f"<h2>Reference{'s' * (len(texts) > 1)}</h2>{shown}" if texts else ""
+
+
+def _word_of(token: SourceToken | OutputToken) -> str:
+    """Equal for one word in any case, since the model can change the case of what it copies."""
+    return folded(token.text.strip()) or f" {token.token}"
+
+
+def _figures(token: OutputToken, first_place: int | None) -> str:
+    attention = ",".join(str(round(weight * ATTENTION_SCALE)) for weight in token.attention)
+    return (
+        ' tabindex="0"' * bool(token.text)  # A token that only joins two others has nothing to show a focus.
+        + f' data-word="{first_place}"' * (first_place is not None)
+        + f' style="--copied:{token.copy_share:.4f}" data-copy-share="{token.copy_share:.4f}"'
+        f' data-p-gen="{token.p_gen:.4f}" data-attention="{attention}"'
+    )
+
+
+def _lines(tokens: Iterable[tuple[SourceToken | OutputToken, str]]) -> str:
+    """Each line is a block, so that it takes its own direction."""
+    lines: list[list[str]] = [[]]
+    for token, attributes in tokens:
+        lines[-1].append(_span(token, attributes))
+        if token.token == LINE_BREAK:
+            lines.append([])
+    return "\n".join(f'<div class="line" dir="auto">{"".join(line)}</div>' for line in lines)
+
+
+def _span(token: SourceToken | OutputToken, attributes: str) -> str:
+    """A token, with its spaces outside. Marks are drawn by the styles, so the page's text is the user's."""
+    mark = "break" if token.token == LINE_BREAK else "end" * (token.token == SPECIAL_WORDS[EOS])
+    text = "" if mark == "break" else token.text
+    before, shown, after = text.partition(text.strip()) if text.strip() else ("", text, "")
+    copied = isinstance(token, OutputToken) and token.copy_share >= 0.5
+    classes = " ".join(filter(None, ["word", mark, "unknown" * token.unknown, "copied" * copied]))
+    return f'{before}<span class="{classes}"{attributes}>{escape(shown)}</span>{after}'
