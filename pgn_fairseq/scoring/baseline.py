@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 from pgn_fairseq.scoring.rouge import rouge_f1
 from pgn_fairseq.scoring.units import first_words, given_references, split_sentences, split_words
 
-_SENTENCE_COUNTS = range(1, 7)
+_SENTENCE_COUNTS = range(1, 11)
 _TIMES_THE_REFERENCE = (0.5, 0.75, 1, 1.25, 1.5, 2, 3)
-_MOST_EXAMPLES = 1000  # Enough to choose among a dozen candidates.
+_MOST_EXAMPLES = 1000  # Enough to choose among so few candidates.
 
 
 class Baseline(NamedTuple):
