@@ -17,6 +17,7 @@ COMMANDS = {
     "generate": "summarize or translate raw text with a model",
     "score": "compare outputs with references by ROUGE, BLEU and chrF",
     "view": "write a page that shows where each output word came from",
+    "serve": "answer HTTP requests with a model, and show a page to try it on",
     "average": "average the weights of several checkpoints",
 }
 

@@ -1,0 +1,1 @@
+"""`pgn serve`: a model behind HTTP."""
