@@ -1,5 +1,7 @@
 """The pointer-generator network with coverage, as a fairseq plugin."""
 
+import importlib
+import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -23,6 +25,22 @@ def load(path: "str | Path", device: str = "cpu") -> "Model":
     return Model.load(path, device)
 
 
-# `--user-dir` imports this package after fairseq. Any other import must not pull fairseq in.
-if "fairseq" in sys.modules:
-    from pgn_fairseq import plugin  # noqa: F401
+def _user_dirs() -> set[str]:
+    """The paths by which fairseq has been given this package as `--user-dir`."""
+    importer = getattr(sys.modules.get("fairseq.utils"), "import_user_module", None)
+    return {path for path in getattr(importer, "memo", ()) if os.path.basename(path) == __name__}
+
+
+class _PackagePath(list[str]):
+    """Of a `--user-dir` that is imported already, fairseq asks only whether it is in `__path__`."""
+
+    def __contains__(self, folder: object) -> bool:
+        if folder not in _user_dirs():
+            return super().__contains__(folder)
+        importlib.import_module("pgn_fairseq.plugin")
+        return True
+
+
+__path__ = _PackagePath(__path__)
+if _user_dirs():  # A plain import neither imports fairseq nor changes it.
+    importlib.import_module("pgn_fairseq.plugin")

@@ -6,6 +6,7 @@ into a flag that does the opposite of its name.
 
 # ruff: noqa: UP045
 
+import argparse
 from dataclasses import dataclass, field
 from typing import Any, Optional
 
@@ -22,8 +23,9 @@ _SEARCH_HELP = {setting.name: setting.metadata["help"] for setting in USER_SETTI
 Precision: Any = ChoiceEnum(["fp32", "bf16"])
 
 
-def _flag(default: Any, help: str, alias: str | None = None) -> Any:
-    return field(default=default, metadata={"help": help} | ({"argparse_alias": alias} if alias else {}))
+def _flag(default: Any, help: str, alias: str | None = None, bare: str | None = None) -> Any:
+    """`bare` is the value of the flag when it is given without one."""
+    return field(default=default, metadata={"help": help, "argparse_alias": alias, "argparse_const": bare})
 
 
 @dataclass
@@ -53,7 +55,7 @@ class CriterionConfig(FairseqDataclass):
 
 @dataclass
 class TaskConfig(FairseqDataclass):
-    data: Optional[str] = _flag(None, "a folder from `pgn prepare` or fairseq-preprocess")
+    data: Optional[str] = _flag(None, "a folder from `pgn prepare` or fairseq-preprocess, or several: A:B")
     source_lang: Optional[str] = _flag(None, "for a folder with several language pairs", "-s")
     target_lang: Optional[str] = _flag(None, "for a folder with several language pairs", "-t")
     vocab_size: int = _flag(50_000, "most words in the vocabulary (default: from the data)")
@@ -69,14 +71,27 @@ class TaskConfig(FairseqDataclass):
     precision: Precision = _flag("fp32", "of the large matrix products on a CPU")
     eval_rouge: bool = _flag(False, "decode the validation set, and choose the best checkpoint by ROUGE")
     eval_bleu: bool = _flag(False, "decode the validation set, and choose the best checkpoint by BLEU")
+    eval_bleu_args: str = _flag("{}", 'search settings for validation as JSON, such as {"beam": 4}')
+    eval_bleu_detok: str = _flag("space", "undo this tokenizer of fairseq before scoring, such as moses")
+    eval_bleu_detok_args: str = _flag("{}", "that tokenizer's settings as JSON")
+    eval_bleu_remove_bpe: Optional[str] = _flag(
+        None, "join pieces before scoring (default: as the vocabulary marks them)", bare="@@ "
+    )
+    eval_bleu_print_samples: bool = _flag(False, "log a sample of every validation batch")
+    eval_tokenized_bleu: bool = _flag(False, "split at spaces only for BLEU")
     length_penalty: Optional[str] = _flag(None, _SEARCH_HELP["length_penalty"])
     end_margin: Optional[float] = _flag(None, _SEARCH_HELP["end_margin"])
     coverage_penalty: Optional[float] = _flag(None, _SEARCH_HELP["coverage_penalty"])
     copy_bias: Optional[float] = _flag(None, _SEARCH_HELP["copy_bias"])
 
+    # Which flags were not defaults, for a run that builds on this one. None until the defaults are filled in.
+    given_flags: Optional[str] = _flag(None, argparse.SUPPRESS)
+
     # Copies of fairseq's own flags.
     seed: int = II("common.seed")
     train_subset: str = II("dataset.train_subset")
+    combine_valid_subsets: Optional[bool] = II("dataset.combine_valid_subsets")
+    post_process: Optional[str] = II("common_eval.post_process")
     num_shards: int = II("dataset.num_shards")
     shard_id: int = II("dataset.shard_id")
     finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")

@@ -6,16 +6,18 @@ from typing import Any
 from fairseq import utils
 from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.logging import metrics
+from fairseq.tasks import FairseqTask
 from torch import Tensor
 
 from pgn_fairseq.plugin.config import CRITERION, CriterionConfig
+from pgn_fairseq.plugin.model import PgnModel
 from pgn_fairseq.spec.bounds import require
 
 
 @register_criterion(CRITERION, dataclass=CriterionConfig)
 class PgnLoss(FairseqCriterion):
     def __init__(
-        self, task: Any, coverage_weight: float, coverage_start_update: int, label_smoothing: float
+        self, task: FairseqTask, coverage_weight: float, coverage_start_update: int, label_smoothing: float
     ) -> None:
         super().__init__(task)
         require("coverage_weight", coverage_weight, 0)
@@ -24,12 +26,12 @@ class PgnLoss(FairseqCriterion):
         self.coverage_weight, self.coverage_start_update = coverage_weight, coverage_start_update
         self.label_smoothing = label_smoothing
 
-    def awaits_coverage(self, model: Any) -> bool:
+    def awaits_coverage(self, model: PgnModel) -> bool:
         """Whether there is a coverage loss that has not started yet."""
         return bool(self.coverage_weight) and not model.network.config.no_coverage and not model.coverage_on
 
     def forward(
-        self, model: Any, sample: dict[str, Any], reduce: bool = True
+        self, model: PgnModel, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
         if model.training and self.awaits_coverage(model) and model.num_updates >= self.coverage_start_update:
             model.coverage_on.fill_(1)

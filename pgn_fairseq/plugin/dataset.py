@@ -1,7 +1,6 @@
 """Pairs of texts as batches of word ids."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,81 +8,50 @@ import torch
 from fairseq.data import FairseqDataset
 
 from pgn_fairseq.backends.batching import batches, padded
-from pgn_fairseq.corpus.folder import PreparedFolder, Split
-from pgn_fairseq.corpus.indexed import Ids, Texts
+from pgn_fairseq.corpus.folder import Split
+from pgn_fairseq.corpus.indexed import Ids
+from pgn_fairseq.errors import PgnError
 from pgn_fairseq.network.loss import shift_right
-from pgn_fairseq.text.symbols import EOS
-from pgn_fairseq.text.tokenizers import tokenizer_from_settings
-from pgn_fairseq.text.vocabulary import Lexicon
-
-logger = logging.getLogger(__name__)
-
-
-class HeldTexts:
-    def __init__(self, texts: Sequence[Sequence[int]]) -> None:
-        self._texts = [np.asarray(ids, np.int64) for ids in texts]
-        self.sizes = np.array([len(ids) for ids in texts], np.int64)
-
-    def __len__(self) -> int:
-        return len(self._texts)
-
-    def __getitem__(self, index: int) -> Ids:
-        return self._texts[index]
-
-
-class _RenumberedTexts:
-    def __init__(self, texts: Texts, new_ids: Ids) -> None:
-        self._texts, self._new_ids, self.sizes = texts, new_ids, texts.sizes
-
-    def __len__(self) -> int:
-        return len(self._texts)
-
-    def __getitem__(self, index: int) -> Ids:
-        return self._new_ids[self._texts[index]]
-
-
-def read_split(folder: PreparedFolder, name: str, lexicon: Lexicon, tokenizer: dict[str, Any]) -> Split:
-    """A split in the model's word ids. Text that another tokenizer has cut is joined and cut again."""
-    source, target = folder.split(name)
-    if folder.tokenizer_settings == tokenizer:
-        new_ids = np.array(lexicon.ids(folder.words))
-
-        def convert(texts: Texts) -> Texts:
-            return _RenumberedTexts(texts, new_ids)
-    else:
-        logger.info("%s was prepared with another tokenizer; reading %s with the model's", folder.path, name)
-        theirs, ours = tokenizer_from_settings(folder.tokenizer_settings), tokenizer_from_settings(tokenizer)
-
-        def convert(texts: Texts) -> Texts:
-            joined = (
-                theirs.decode(folder.words[i] for i in texts[n][:-1].tolist()) for n in range(len(texts))
-            )
-            return HeldTexts([[*lexicon.ids(ours.encode(text)), EOS] for text in joined])
-
-    return Split(convert(source), None if target is None else convert(target))
+from pgn_fairseq.plugin.texts import cut_sources
+from pgn_fairseq.spec.limits import MAX_PAIR_AREA
 
 
 class PairDataset(FairseqDataset):
     def __init__(
-        self, split: Split, members: Ids, source_cut: int = 0, target_cut: int = 0, seed: int | None = None
+        self,
+        split: Split,
+        members: Ids,
+        source_cut: int = 0,
+        target_cut: int = 0,
+        seed: int | None = None,
+        name: str = "",
     ) -> None:
         """Only `members` are batched. A cut of 0 is none. `seed` shuffles texts of equal length."""
-        self._split, self._members, self._seed = split, members, seed
-        self._source_sizes = (
-            np.minimum(split.source.sizes, source_cut + 1) if source_cut else split.source.sizes
+        self._split, self._members, self._seed = cut_sources(split, source_cut), members, seed
+        self._name = name
+        self._source_sizes, self._target_cut = self._split.source.sizes, target_cut
+        self._target_sizes = np.ones_like(self._source_sizes) if split.target is None else split.target.sizes
+        if target_cut:
+            self._target_sizes = np.minimum(self._target_sizes, target_cut + 1)
+        self.sizes = np.maximum(
+            self._source_sizes, np.minimum(self._target_sizes, target_cut or self._target_sizes)
         )
-        self._target_cut = target_cut
-        self.sizes = self._source_sizes
-        if split.target is not None:
-            self.sizes = np.maximum(
-                self.sizes, np.minimum(split.target.sizes, target_cut or split.target.sizes)
+
+    def check_areas(self, name: str) -> None:
+        """The loss holds the attention of every target token on every source token."""
+        sources, targets = self._source_sizes[self._members] - 1, self._target_sizes[self._members] - 1
+        for n in np.flatnonzero(sources * targets > MAX_PAIR_AREA)[:1]:
+            raise PgnError(
+                f"pair {self._members[n] + 1:,} in {name} has {sources[n]:,} source and {targets[n]:,} "
+                f"target tokens, and their product may be at most {MAX_PAIR_AREA:,}. "
+                "Remove or split the pair, or add --truncate-source-at."
             )
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        source = np.append(self._split.source[index][: self._source_sizes[index] - 1], EOS)
+        source = self._split.source[index]
         target = None if self._split.target is None else self._split.target[index]
         if target is not None and 0 < self._target_cut < len(target) - 1:
             target = target[: self._target_cut]  # No </s>: the model should not learn to stop here.
@@ -106,6 +74,7 @@ class PairDataset(FairseqDataset):
         ids = torch.tensor([sample["id"] for sample in samples])
         return {
             "id": ids,
+            "split": self._name,
             "nsentences": len(samples),
             "ntokens": count,
             "net_input": net_input,
@@ -138,4 +107,13 @@ class PairDataset(FairseqDataset):
         required_batch_size_multiple: int = 1,
     ) -> list[list[int]]:
         """fairseq-fixed's own drops the last batch, unless its size is a multiple of 8."""
-        return list(batches(indices.tolist(), self.sizes.tolist(), max_sentences, max_tokens))
+        runs = batches(indices.tolist(), self.sizes.tolist(), max_sentences, max_tokens)
+        return [part for run in runs for part in self._within_area(run)]
+
+    def _within_area(self, batch: list[int]) -> Iterator[list[int]]:
+        area = len(batch) * int(self._source_sizes[batch].max()) * int(self._target_sizes[batch].max())
+        if area <= MAX_PAIR_AREA or len(batch) == 1:
+            yield batch
+        else:
+            yield from self._within_area(batch[: len(batch) // 2])
+            yield from self._within_area(batch[len(batch) // 2 :])

@@ -1,18 +1,15 @@
 """The settings of a run that the user did not give. One rule serves every corpus."""
 
 import math
-from dataclasses import asdict
+from argparse import Namespace
 from typing import Any
 
 import numpy as np
 
 from pgn_fairseq.backends.batching import MAX_BATCH_TOKENS
-from pgn_fairseq.backends.checkpoint import Checkpoint
-from pgn_fairseq.errors import PgnError
 from pgn_fairseq.plugin.config import ARCHITECTURE, CRITERION, PAPER_ARCHITECTURE
 from pgn_fairseq.plugin.optimizers import ADAGRAD, ADAM
 from pgn_fairseq.plugin.profile import CorpusProfile
-from pgn_fairseq.spec.bounds import flag
 from pgn_fairseq.spec.limits import MAX_TARGET_TOKENS
 from pgn_fairseq.spec.search import SearchSettings
 
@@ -31,8 +28,14 @@ _TARGET_TOKENS_PER_BATCH = 700
 _UPDATES_BETWEEN_SAVES = 2000
 
 
-def training_defaults(given: dict[str, Any], args: Any, corpus: CorpusProfile) -> dict[str, Any]:
-    """`given` holds the explicit flags. No schedule depends on where the run is to stop."""
+def source_cut(given: dict[str, Any], args: Namespace) -> int:
+    """Known before the other defaults, which follow from what the model reads."""
+    default = _PAPER["truncate_source_at"] if args.arch == PAPER_ARCHITECTURE else 0
+    return given.get("truncate_source_at", default)
+
+
+def training_defaults(given: dict[str, Any], args: Namespace, corpus: CorpusProfile) -> dict[str, Any]:
+    """`given` holds the explicit and the inherited flags. No schedule depends on where the run is to stop."""
     is_paper = args.arch == PAPER_ARCHITECTURE
     defaults: dict[str, Any] = dict(_PAPER) if is_paper else _small_model_defaults(corpus)
     if args.optimizer in _RATES:
@@ -71,7 +74,7 @@ def _small_model_defaults(corpus: CorpusProfile) -> dict[str, Any]:
     }
 
 
-def metric_defaults(given: dict[str, Any], args: Any) -> dict[str, Any]:
+def metric_defaults(given: dict[str, Any], args: Namespace) -> dict[str, Any]:
     """The real metric, if there is one, picks the best checkpoint, and in the right direction."""
     metric = args.best_checkpoint_metric
     if "best_checkpoint_metric" not in given and (args.eval_rouge or args.eval_bleu):
@@ -80,18 +83,6 @@ def metric_defaults(given: dict[str, Any], args: Any) -> dict[str, Any]:
         "best_checkpoint_metric": metric,
         "maximize_best_checkpoint_metric": metric.startswith(("rouge", "bleu")),
     }
-
-
-def finetuning_defaults(given: dict[str, Any], base: Checkpoint) -> dict[str, Any]:
-    """The network keeps its shape, and the coverage loss stays on."""
-    shape = {name: value for name, value in asdict(base.config).items() if name != "dropout"}
-    for name, value in shape.items():
-        if given.get(name, value) != value:
-            raise PgnError(
-                f"{base.path} was trained with {name} = {value}, which fine-tuning keeps; "
-                f"leave out {flag(name)}."
-            )
-    return shape | ({"coverage_start_update": 0} if base.state["model"]["coverage_on"] else {})
 
 
 def search_defaults(corpus: CorpusProfile) -> SearchSettings:

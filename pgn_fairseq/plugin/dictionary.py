@@ -1,10 +1,13 @@
 """Words and text as fairseq's commands expect to print them."""
 
-from typing import Any
+from typing import Any, Protocol
 
 from fairseq.data import Dictionary
+from torch import Tensor
 
+from pgn_fairseq.plugin.pieces import join_pieces
 from pgn_fairseq.text.lines import to_line
+from pgn_fairseq.text.space import SpaceTokenizer
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import Tokenizer
 from pgn_fairseq.text.vocabulary import Lexicon
@@ -15,6 +18,7 @@ class OpenDictionary(Dictionary):
 
     def __init__(self) -> None:
         self.lexicon = Lexicon(SPECIAL_WORDS)
+        self.holds_plain_tokens = False  # Those of fairseq-preprocess, on which --remove-bpe can work.
         super().__init__()
         self.fill(list(SPECIAL_WORDS))
 
@@ -30,17 +34,30 @@ class OpenDictionary(Dictionary):
     def __getitem__(self, index: int) -> str:
         return self.lexicon.words([int(index)])[0]
 
+    def string(self, tensor: Tensor, bpe_symbol: str | None = None, *args: Any, **kwargs: Any) -> str:
+        tokens = super().string(tensor, None, *args, **kwargs)
+        return join_pieces(tokens, bpe_symbol) if self.holds_plain_tokens else tokens
+
+
+class OuterTokenizer(Protocol):
+    """What fairseq's `--tokenizer` builds."""
+
+    def encode(self, line: str) -> str: ...
+
+    def decode(self, line: str) -> str: ...
+
 
 class Detokenizer:
-    """Undoes the checkpoint's tokenizer, and then the one of fairseq's `--tokenizer` flag, if any."""
+    """Undoes the checkpoint's tokenizer, and then those of fairseq's `--remove-bpe` and `--tokenizer`."""
 
-    def __init__(self, own: Tokenizer, outer: Any) -> None:
+    def __init__(self, own: Tokenizer, outer: OuterTokenizer | None, remove_bpe: str | None) -> None:
         self._own, self._outer = own, outer
+        self._remove_bpe = None if isinstance(own, SpaceTokenizer) else remove_bpe  # The dictionary has.
 
     def encode(self, line: str) -> str:
         """The task applies the checkpoint's tokenizer itself, after fairseq's `--bpe`."""
         return self._outer.encode(line) if self._outer else line
 
     def decode(self, tokens: str) -> str:
-        line = to_line(self._own.decode(tokens.split()))
+        line = join_pieces(to_line(self._own.decode(tokens.split())), self._remove_bpe)
         return self._outer.decode(line) if self._outer else line

@@ -1,11 +1,14 @@
 """The network as a fairseq model, with a running average of its weights."""
 
 import copy
+from argparse import ArgumentParser
 from typing import Any
 
 import torch
 from fairseq.dataclass.utils import gen_parser_from_dataclass
 from fairseq.models import BaseFairseqModel, register_model
+from fairseq.tasks import FairseqTask
+from omegaconf import DictConfig
 from torch import Tensor
 
 from pgn_fairseq.errors import PgnError
@@ -18,6 +21,10 @@ from pgn_fairseq.spec.network import network_config
 # Update n enters the average with weight 9 / (n + 8), so the average looks back over about a tenth
 # of the run so far, however long the run will be.
 _RECENCY = 9
+
+
+class MisfitError(PgnError):
+    """Raised where the checkpoint's name is not known."""
 
 
 @register_model(ARCHITECTURE, dataclass=ModelConfig)
@@ -33,16 +40,22 @@ class PgnModel(BaseFairseqModel):
         self.num_updates = 0
 
     @classmethod
-    def add_args(cls, parser: Any) -> None:
+    def add_args(cls, parser: ArgumentParser) -> None:
         gen_parser_from_dataclass(parser, ModelConfig(), delete_default=True)
 
     @classmethod
-    def build_model(cls, cfg: Any, task: Any) -> "PgnModel":
+    def build_model(cls, cfg: DictConfig, task: FairseqTask) -> "PgnModel":
         if getattr(task.cfg, "_name", None) != TASK:
             raise PgnError(f"this architecture needs the task {TASK}; leave out --task.")
         network = FastPointerGenerator(network_config(cfg), len(task.target_dictionary))
         task.initialize(network)
         return cls(network, keep_average=not cfg.no_weight_average)
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().load_state_dict(*args, **kwargs)
+        except RuntimeError:
+            raise MisfitError("its weights do not fit its settings") from None
 
     @property
     def active(self) -> FastPointerGenerator:
@@ -84,7 +97,7 @@ class PgnModel(BaseFairseqModel):
         self.network.half()
         return self
 
-    def prepare_for_inference_(self, cfg: Any) -> None:
+    def prepare_for_inference_(self, cfg: DictConfig) -> None:
         self.eval()
         self.network, self.average = self.active.to(self.network.v.dtype), None
 

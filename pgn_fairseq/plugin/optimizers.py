@@ -7,7 +7,7 @@ from typing import Any, List  # noqa: UP035
 import torch
 from fairseq.dataclass import FairseqDataclass
 from fairseq.optim import FairseqOptimizer, register_optimizer
-from omegaconf import II
+from omegaconf import II, DictConfig
 from torch import Tensor
 
 from pgn_fairseq.errors import PgnError
@@ -57,7 +57,7 @@ class _FusedOptimizer(FairseqOptimizer):
 
 @register_optimizer(ADAM, dataclass=AdamConfig)
 class FusedAdam(_FusedOptimizer):
-    def __init__(self, cfg: Any, params: list[Tensor]) -> None:
+    def __init__(self, cfg: DictConfig, params: list[Tensor]) -> None:
         super().__init__(cfg)
         self._optimizer = torch.optim.AdamW(params, fused=True, **self.optimizer_config)
 
@@ -74,7 +74,7 @@ class FusedAdam(_FusedOptimizer):
 
 @register_optimizer(ADAGRAD, dataclass=AdagradConfig)
 class FusedAdagrad(_FusedOptimizer):
-    def __init__(self, cfg: Any, params: list[Tensor]) -> None:
+    def __init__(self, cfg: DictConfig, params: list[Tensor]) -> None:
         super().__init__(cfg)
         # Not every supported torch has a fused Adagrad for CUDA.
         self._optimizer = torch.optim.Adagrad(params, fused=params[0].is_cpu or None, **self.optimizer_config)

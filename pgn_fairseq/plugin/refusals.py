@@ -1,15 +1,17 @@
 """Flags that cannot work, each with the reason. None is silently ignored."""
 
 import os
+from argparse import Namespace
 from typing import Any
 
 import torch
 
-from pgn_fairseq.backends.checkpoint import Checkpoint
+from pgn_fairseq.backends.checkpoint import Checkpoint, all_finite
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.kernels.products import has_bf16
-from pgn_fairseq.network.model import PointerGenerator
 from pgn_fairseq.plugin.config import CRITERION
+from pgn_fairseq.plugin.pieces import check_scheme
+from pgn_fairseq.plugin.validation import METRICS, VALIDATION_FLAGS
 from pgn_fairseq.spec.bounds import flag, require
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 
@@ -24,6 +26,10 @@ _REASONS = {
     "no_early_stop": "fairseq no longer implements it",
     "sentence_avg": "the loss is always a mean over tokens",
     "bf16": "fairseq takes it to mean a TPU; use --precision bf16 on a CPU, and --amp on a GPU",
+    "memory_efficient_fp16": "the optimizers need fp32 weights; use --amp on a GPU",
+    "memory_efficient_bf16": "it is for a TPU; use --precision bf16 on a CPU, and --amp on a GPU",
+    "tpu": "the model runs on CPUs and GPUs",
+    "amp_scale_window": "fairseq does not pass it on",
     "write_checkpoints_asynchronously": "a checkpoint could then be left half written",
 }
 _TRAINING_ONLY = ("vocab_size", "min_pairs", "truncate_target_at", "word_hiding", "word_vectors")
@@ -34,6 +40,8 @@ _EXCLUSIONS = {
     "finetune_from_model": ("word_vectors",),
     "disable_validation": ("eval_rouge", "eval_bleu"),
     "sampling": ("diverse_beam_groups", "diversity_rate"),
+    "score_reference": ("sampling", "diverse_beam_groups", "diversity_rate", "prefix_size"),
+    "untied_output_dim": ("share_decoder_input_output_embed",),
     "diverse_beam_groups": ("diversity_rate",),
 }
 _LEAST = {
@@ -44,19 +52,25 @@ _LEAST = {
 }  # fmt: skip
 
 
-def check_flags(args: Any, given: dict[str, Any], command: str | None) -> None:
+def check_flags(args: Namespace, given: dict[str, Any], inherited: dict[str, Any], command: str) -> None:
     reasons = _REASONS | _reasons_of_command(command) | _reasons_of_device(args)
     if not given.get("sampling"):
         reasons |= dict.fromkeys(("sampling_topk", "sampling_topp"), "it needs --sampling")
     for name, excluded in _EXCLUSIONS.items():
         if given.get(name):
             reasons |= dict.fromkeys(excluded, f"{flag(name)} rules it out")
+        elif inherited.get(name):
+            reasons |= dict.fromkeys(excluded, f"the checkpoint's {flag(name)} rules it out")
+    if command != "validate" and not (args.eval_bleu or args.eval_rouge):
+        reasons |= dict.fromkeys(VALIDATION_FLAGS, "it needs --eval-bleu or --eval-rouge")
     for name, reason in reasons.items():
         if given.get(name):
             raise PgnError(f"{flag(name)} cannot work here: {reason}. Leave it out.")
 
     for name in _LEAST.keys() & given.keys():
         require(name, given[name], _LEAST[name])
+    for name in ("post_process", "eval_bleu_remove_bpe"):
+        check_scheme(name, given.get(name))
     require("word_hiding", args.word_hiding, 0, 1)
     require("shard_id", args.shard_id, 0, args.num_shards)
     if command == "train":
@@ -65,23 +79,21 @@ def check_flags(args: Any, given: dict[str, Any], command: str | None) -> None:
         raise PgnError(
             "fairseq-interactive cannot print a soft alignment; use fairseq-generate or `pgn view`."
         )
-    if args.precision == "bf16" and (_on_gpu(args) or not has_bf16()):
+    if args.precision == "bf16" and (on_gpu(args) or not has_bf16()):
         raise PgnError("--precision bf16 needs a CPU with bf16 instructions; on a GPU use --amp.")
 
 
-def _on_gpu(args: Any) -> bool:
+def on_gpu(args: Namespace) -> bool:
     return torch.cuda.is_available() and not args.cpu
 
 
-def _reasons_of_device(args: Any) -> dict[str, str]:
-    if _on_gpu(args):
+def _reasons_of_device(args: Namespace) -> dict[str, str]:
+    if on_gpu(args):
         return {}
-    return dict.fromkeys(
-        ("fp16", "amp", "memory_efficient_fp16"), "it needs a GPU; on a CPU use --precision bf16"
-    )
+    return dict.fromkeys(("fp16", "amp"), "it needs a GPU; on a CPU use --precision bf16")
 
 
-def _reasons_of_command(command: str | None) -> dict[str, str]:
+def _reasons_of_command(command: str) -> dict[str, str]:
     reasons = {} if command == "generate" else {"shard_id": "only fairseq-generate decodes in shards"}
     if command != "train":
         reasons |= dict.fromkeys(_TRAINING_ONLY, "it is a setting of training")
@@ -94,7 +106,7 @@ def _reasons_of_command(command: str | None) -> dict[str, str]:
     return reasons
 
 
-def _check_training(args: Any, given: dict[str, Any]) -> None:
+def _check_training(args: Namespace, given: dict[str, Any]) -> None:
     if args.criterion != CRITERION:
         raise PgnError(f"--criterion {args.criterion} knows nothing of copied words. Leave it out.")
     if args.num_shards != 1:
@@ -105,22 +117,33 @@ def _check_training(args: Any, given: dict[str, Any]) -> None:
         raise PgnError(
             "the default schedule needs --warmup-updates of 1 or more; for none, add --lr-scheduler fixed."
         )
-    for metric in ("rouge", "bleu"):
-        if args.best_checkpoint_metric.startswith(metric) and not getattr(args, f"eval_{metric}"):
-            raise PgnError(f"--best-checkpoint-metric {args.best_checkpoint_metric} needs --eval-{metric}.")
+    metric = args.best_checkpoint_metric
+    if metric not in METRICS:
+        raise PgnError(f"--best-checkpoint-metric is {metric}, but must be one of {', '.join(METRICS)}.")
+    family = next((name for name in ("rouge", "bleu") if metric.startswith(name)), None)
+    if family and not getattr(args, f"eval_{family}"):
+        raise PgnError(f"--best-checkpoint-metric {metric} needs --eval-{family}.")
+    if args.maximize_best_checkpoint_metric and not family:
+        raise PgnError(
+            f"--maximize-best-checkpoint-metric would keep the model with the worst {metric}. Leave it out."
+        )
 
 
-def check_checkpoints(paths: str) -> None:
-    """Before fairseq opens them: it would not say which file is at fault."""
+def checked_checkpoint(paths: str) -> Checkpoint:
+    """The first of an ensemble. Before fairseq opens them: it would not say which file is at fault."""
     try:
         first, *others = map(Checkpoint.read, paths.split(os.pathsep))
     except OSError as error:
         raise PgnError(f"{error.filename}: {error.strerror}. Check --path.") from None
     for checkpoint in (first, *others):
-        checkpoint.network(PointerGenerator)
+        if not all_finite(checkpoint.decoding_weights()):
+            raise PgnError(
+                f"{checkpoint.path} is damaged (it has weights that are not finite). Use another checkpoint."
+            )
     for other in others:
         if not other.text.reads_like(first.text):
             raise PgnError(
                 f"{first.path} and {other.path} differ in vocabulary or tokenizer, so they cannot form an "
                 "ensemble. Train them on the same folder with the same --vocab-size."
             )
+    return first

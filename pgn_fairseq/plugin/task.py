@@ -1,32 +1,41 @@
 """The task: where the vocabulary, the data, the model and the search meet."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from fairseq.criterions import FairseqCriterion
+from fairseq.data.iterators import EpochBatchIterator
+from fairseq.optim import FairseqOptimizer
 from fairseq.tasks import FairseqTask, register_task
+from omegaconf import DictConfig
 from torch import Tensor
 
 from pgn_fairseq.backends.checkpoint import Checkpoint, TextSettings
-from pgn_fairseq.corpus.folder import PreparedFolder, Split
+from pgn_fairseq.corpus.folder import Split
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.kernels.network import FastPointerGenerator
 from pgn_fairseq.network.hiding import hidden_words
 from pgn_fairseq.plugin import initial, validation
 from pgn_fairseq.plugin.config import ARCHITECTURE, PAPER_ARCHITECTURE, TASK, TaskConfig
-from pgn_fairseq.plugin.dataset import HeldTexts, PairDataset, read_split
+from pgn_fairseq.plugin.data import Data, open_data
+from pgn_fairseq.plugin.dataset import PairDataset
 from pgn_fairseq.plugin.defaults import search_defaults
 from pgn_fairseq.plugin.dictionary import Detokenizer, OpenDictionary
 from pgn_fairseq.plugin.generator import OWN_FLAGS, build_generator
+from pgn_fairseq.plugin.host import mixed_precision
+from pgn_fairseq.plugin.model import PgnModel
 from pgn_fairseq.plugin.profile import CorpusProfile, full_pairs
+from pgn_fairseq.plugin.texts import HeldTexts, cut_sources
 from pgn_fairseq.text.lines import from_line
+from pgn_fairseq.text.space import SpaceTokenizer
 from pgn_fairseq.text.symbols import EOS
 from pgn_fairseq.text.tokenizers import Tokenizer, tokenizer_from_settings
 from pgn_fairseq.text.truncation import kept_tokens
-from pgn_fairseq.text.vocabulary import most_frequent
+from pgn_fairseq.text.vocabulary import Lexicon
 
 logger = logging.getLogger(__name__)
 
@@ -38,11 +47,12 @@ class PgnTask(FairseqTask):
     text: TextSettings  # From the checkpoint when decoding, and else from the training data.
     tokenizer: Tokenizer
 
-    def __init__(self, cfg: Any, **kwargs: Any) -> None:
+    def __init__(self, cfg: DictConfig, **kwargs: Any) -> None:
         super().__init__(cfg)
         self.dictionary = OpenDictionary()
         self._from_checkpoint = False
         self._lines_read = 0
+        self.checkpoint_paths: list[str] = []  # If fairseq has built this task from checkpoints.
 
     @property
     def source_dictionary(self) -> OpenDictionary:
@@ -54,8 +64,8 @@ class PgnTask(FairseqTask):
         return False
 
     @cached_property
-    def folder(self) -> PreparedFolder:
-        return PreparedFolder(self.cfg.data, self.cfg.source_lang, self.cfg.target_lang)
+    def data(self) -> Data:
+        return open_data(self.cfg.data, self.cfg.source_lang, self.cfg.target_lang)
 
     @cached_property
     def _base(self) -> Checkpoint | None:
@@ -74,28 +84,30 @@ class PgnTask(FairseqTask):
     def _adopt(self, text: TextSettings) -> None:
         self.text, self.tokenizer = text, tokenizer_from_settings(text.tokenizer)
         self.dictionary.fill(text.vocabulary)
+        self.dictionary.holds_plain_tokens = isinstance(self.tokenizer, SpaceTokenizer)
 
     def _adopt_training_data(self) -> None:
-        cfg, folder, base = self.cfg, self.folder, self._base
-        words = most_frequent(
-            folder.words, folder.counts, folder.pair_counts(), cfg.vocab_size, cfg.min_pairs
-        )
-        tokenizer = folder.tokenizer_settings
+        cfg, data, base = self.cfg, self.data, self._base
+        words = data.vocabulary(cfg.train_subset, cfg.vocab_size, cfg.min_pairs)
+        tokenizer, cut = data.tokenizer_settings, cfg.truncate_source_at or 0
         if base:
             # Another tokenizer's words mean nothing to the base model's.
             words = list(
                 dict.fromkeys(base.text.vocabulary + (words if base.text.tokenizer == tokenizer else []))
             )
             tokenizer = base.text.tokenizer
-        self.dictionary.fill(words)
-        split = read_split(folder, cfg.train_subset, self.dictionary.lexicon, tokenizer)
-        search = search_defaults(CorpusProfile.of(split, folder.path)).overridden(**self._own_search_flags())
-        self._adopt(TextSettings(words, tokenizer, cfg.truncate_source_at or 0, search))
+        if tokenizer == data.tokenizer_settings:
+            profile = data.profile(cfg.train_subset, cut)
+        else:
+            split = data.read(data.parts(cfg.train_subset), Lexicon(words), tokenizer)
+            profile = CorpusProfile.of(cut_sources(split, cut), data.path)
+        search = search_defaults(profile).overridden(**self._own_search_flags())
+        self._adopt(TextSettings(words, tokenizer, cut, search))
         logger.info("vocabulary: %d words; decoding defaults: %s", len(words), search.as_flags())
 
     # The model
 
-    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+    def build_model(self, cfg: DictConfig, from_checkpoint: bool = False) -> PgnModel:
         # This also keeps a stranger's checkpoint from naming a builder that evaluates strings.
         if getattr(cfg, "_name", None) not in (ARCHITECTURE, PAPER_ARCHITECTURE):
             raise PgnError(
@@ -125,11 +137,14 @@ class PgnTask(FairseqTask):
             else self.cfg.truncate_source_at
         )
 
-    def load_dataset(self, split: str, combine: bool = False, task_cfg: Any = None, **kwargs: Any) -> None:
+    def load_dataset(self, split: str, combine: bool = False, **kwargs: Any) -> None:
         if not hasattr(self, "text"):
             self._adopt_training_data()
-        name = f'the split "{split}" of {self.folder.path}'
-        pairs = read_split(self.folder, split, self.dictionary.lexicon, self.text.tokenizer)
+        name = f'the split "{split}" of {self.data.path}'
+        combine = combine or (split == "valid" and bool(self.cfg.combine_valid_subsets))
+        training = split == self.cfg.train_subset and combine and not self._from_checkpoint
+        parts = self.data.parts(split, combine, every_folder=training)
+        pairs = self.data.read(parts, self.dictionary.lexicon, self.text.tokenizer)
         lengths = pairs.source.sizes - 1
         if not len(lengths):
             raise PgnError(f"{name} is empty. Prepare the data again with some pairs in it.")
@@ -137,7 +152,7 @@ class PgnTask(FairseqTask):
         if self._source_cut and (count := (lengths > self._source_cut).sum()):
             logger.info("%s: %d sources are truncated to %d tokens", name, count, self._source_cut)
 
-        if split == self.cfg.train_subset and not self._from_checkpoint:
+        if training:
             members = full_pairs(pairs, name)
             logger.info(
                 "%s: %d pairs; %d empty ones are skipped", name, len(members), len(lengths) - len(members)
@@ -149,11 +164,15 @@ class PgnTask(FairseqTask):
             members = np.array_split(np.arange(len(lengths)), self.cfg.num_shards)[self.cfg.shard_id]
             if not len(members):
                 raise PgnError(f"{name} has too few texts for --num-shards {self.cfg.num_shards}. Use fewer.")
-            dataset = PairDataset(pairs, members, self._source_cut)
+            dataset = PairDataset(pairs, members, self._source_cut, name=split)
+            if self._scorer:
+                self._scorer.references[split] = self.data.references(parts)
+        if not self._from_checkpoint:
+            dataset.check_areas(name)
         self.datasets[split] = dataset
 
     def get_interactive_tokens_and_lengths(
-        self, lines: list[str], encode_fn: Any
+        self, lines: list[str], encode_fn: Callable[[str], str]
     ) -> tuple[list[Tensor], list[int]]:
         self.dictionary.lexicon = self.dictionary.lexicon.with_no_unknown_words()
         texts = []
@@ -171,7 +190,7 @@ class PgnTask(FairseqTask):
     ) -> PairDataset:
         return PairDataset(Split(HeldTexts(src_tokens), None), np.arange(len(src_tokens)))
 
-    def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+    def get_batch_iterator(self, dataset: PairDataset, *args: Any, **kwargs: Any) -> EpochBatchIterator:
         iterator = super().get_batch_iterator(dataset, *args, **kwargs)
         if dataset not in self.datasets.values():
             self.dataset_to_epoch_iter.pop(dataset, None)  # fairseq would keep every line of its input.
@@ -181,10 +200,10 @@ class PgnTask(FairseqTask):
 
     def train_step(
         self,
-        sample: Any,
-        model: Any,
-        criterion: Any,
-        optimizer: Any,
+        sample: dict[str, Any],
+        model: PgnModel,
+        criterion: FairseqCriterion,
+        optimizer: FairseqOptimizer,
         update_num: int,
         ignore_grad: bool = False,
     ) -> Any:
@@ -197,23 +216,25 @@ class PgnTask(FairseqTask):
             sample = {**sample, "hidden_mask": hidden}
         return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
 
-    def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
-        super().optimizer_step(optimizer, model, update_num)
-        model.update_average(update_num)
+    def optimizer_step(self, optimizer: FairseqOptimizer, model: PgnModel, update_num: int) -> None:
+        if mixed_precision.step(optimizer):
+            model.update_average(update_num)
 
     @cached_property
-    def _scorer(self) -> validation.Scorer:
-        dataset = next(iter(self.datasets.values()))
-        return validation.Scorer(self.cfg, self.text.search, self.dictionary, self.tokenizer, dataset)
+    def _scorer(self) -> validation.Scorer | None:
+        if not (self.cfg.eval_rouge or self.cfg.eval_bleu):
+            return None
+        return validation.Scorer(self.cfg, self.text.search, self.dictionary, self.tokenizer)
 
-    def begin_valid_epoch(self, epoch: int, model: Any) -> None:
-        self._scorer.samples_due = validation.SAMPLES_SHOWN
+    def begin_valid_epoch(self, epoch: int, model: PgnModel) -> None:
+        if self._scorer:
+            self._scorer.samples_due = validation.SAMPLES_SHOWN
 
-    def valid_step(self, sample: Any, model: Any, criterion: Any) -> Any:
+    def valid_step(self, sample: dict[str, Any], model: PgnModel, criterion: FairseqCriterion) -> Any:
         loss, size, logged = super().valid_step(sample, model, criterion)
-        return loss, size, logged | self._scorer.totals(model, sample)
+        return loss, size, logged | (self._scorer.totals(model, sample) if self._scorer else {})
 
-    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
+    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: FairseqCriterion) -> None:
         super().reduce_metrics(logging_outputs, criterion)
         validation.log_scores(logging_outputs)
 
@@ -222,8 +243,8 @@ class PgnTask(FairseqTask):
     def _own_search_flags(self) -> dict[str, Any]:
         return {name: getattr(self.cfg, name) for name in OWN_FLAGS}
 
-    def build_generator(self, models: Sequence[Any], args: Any, **kwargs: Any) -> Any:
+    def build_generator(self, models: Sequence[PgnModel], args: DictConfig, **kwargs: Any) -> Any:
         return build_generator(models, args, self._own_search_flags(), self.text.search, self.dictionary)
 
-    def build_tokenizer(self, args: Any) -> Detokenizer:
-        return Detokenizer(self.tokenizer, super().build_tokenizer(args))
+    def build_tokenizer(self, args: DictConfig | None) -> Detokenizer:
+        return Detokenizer(self.tokenizer, super().build_tokenizer(args), self.cfg.post_process)

@@ -1,16 +1,26 @@
 """ROUGE and BLEU of the validation set during training."""
 
+import json
 import logging
+from argparse import Namespace
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
+from fairseq.data import encoders
 from fairseq.logging import metrics
+from omegaconf import DictConfig
 from torch import Tensor
 
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.plugin.dictionary import OpenDictionary, OuterTokenizer
 from pgn_fairseq.plugin.generator import Generator
+from pgn_fairseq.plugin.model import PgnModel
+from pgn_fairseq.plugin.pieces import join_pieces, marked_scheme
 from pgn_fairseq.scoring import bleu
 from pgn_fairseq.scoring.rouge import ROUGE_KEYS, rouge_scores
 from pgn_fairseq.search.beam import beam_search
+from pgn_fairseq.spec.bounds import flag
 from pgn_fairseq.spec.search import SearchSettings
 from pgn_fairseq.text.lines import to_line
 from pgn_fairseq.text.symbols import EOS, PAD
@@ -18,31 +28,50 @@ from pgn_fairseq.text.tokenizers import Tokenizer
 
 logger = logging.getLogger(__name__)
 
+METRICS = ("loss", "nll_loss", "ppl", "coverage_loss", "bleu", "rouge", *ROUGE_KEYS)
+# The flags of fairseq's translation task. Here they serve ROUGE too.
+VALIDATION_FLAGS = (
+    "eval_bleu_args", "eval_bleu_detok", "eval_bleu_detok_args", "eval_bleu_remove_bpe",
+    "eval_bleu_print_samples", "eval_tokenized_bleu",
+)  # fmt: skip
 SAMPLES_SHOWN = 3
 _BLEU_COUNTS = [f"_bleu_{index}" for index in range(10)]  # fairseq does not print names that start with _.
 
 
 class Scorer:
-    """Decodes validation batches, if --eval-rouge or --eval-bleu asks for it."""
+    """Decodes validation batches for --eval-rouge and --eval-bleu, and scores them as whole words."""
 
     def __init__(
-        self, cfg: Any, search: SearchSettings, dictionary: Any, tokenizer: Tokenizer, dataset: Any
+        self, cfg: DictConfig, search: SearchSettings, dictionary: OpenDictionary, tokenizer: Tokenizer
     ) -> None:
         self._cfg, self._dictionary, self._tokenizer = cfg, dictionary, tokenizer
-        self._generator = Generator(beam_search, search)
+        settings = _json_object(cfg, "eval_bleu_args")
+        try:
+            self._generator = Generator(beam_search, search.overridden(**settings))
+        except (PgnError, TypeError) as error:
+            raise PgnError(f"--eval-bleu-args: {error}") from None
+        self._outer = _outer_tokenizer(cfg)
+        self._scheme = cfg.eval_bleu_remove_bpe
+        if self._scheme is None and dictionary.holds_plain_tokens:
+            self._scheme = marked_scheme(dictionary.symbols)
         self.samples_due = SAMPLES_SHOWN
-        # Chosen once, so that every batch and process counts alike.
-        targets = (dataset[index]["target"] for index in range(min(len(dataset), 1000)))
-        self._bleu_tokenizer = bleu.bleu_tokenizer([[self._as_text(target)] for target in targets])
+        self.references: dict[str, list[list[str]]] = {}  # For each split, in its order.
 
-    def totals(self, model: Any, sample: dict[str, Any]) -> dict[str, float]:
-        if not (self._cfg.eval_rouge or self._cfg.eval_bleu):
-            return {}
+    @cached_property
+    def _bleu_tokenizer(self) -> str:
+        """Chosen once, so that every batch and process counts alike."""
+        if self._cfg.eval_tokenized_bleu:
+            return "none"
+        return bleu.bleu_tokenizer(next(iter(self.references.values()))[:1000])
+
+    def totals(self, model: PgnModel, sample: dict[str, Any]) -> dict[str, float]:
         outputs = [self._as_text(found[0]["tokens"]) for found in self._generator.generate([model], sample)]
-        references = [[self._as_text(target)] for target in sample["target"]]
-        for output, (reference,) in zip(outputs[: self.samples_due], references, strict=False):
+        of_split = self.references[sample["split"]]
+        references = [[self._as_words(text) for text in of_split[n]] for n in sample["id"].tolist()]
+        shown = max(self.samples_due, int(self._cfg.eval_bleu_print_samples))
+        for output, own in zip(outputs[:shown], references, strict=False):
             logger.info("sample output:    %s", to_line(output))
-            logger.info("sample reference: %s", to_line(reference))
+            logger.info("sample reference: %s", " | ".join(map(to_line, own)))
             self.samples_due -= 1
         totals: dict[str, float] = {}
         if self._cfg.eval_rouge:
@@ -55,7 +84,34 @@ class Scorer:
 
     def _as_text(self, word_ids: Tensor) -> str:
         real = (index for index in word_ids.tolist() if index not in (PAD, EOS))
-        return self._tokenizer.decode(self._dictionary.lexicon.words(real))
+        return self._as_words(self._tokenizer.decode(self._dictionary.lexicon.words(real)))
+
+    def _as_words(self, text: str) -> str:
+        if self._tokenizer.lowercase:  # Such a model cannot write the references' capitals.
+            text = text.lower()
+        lines = (join_pieces(line, self._scheme) for line in text.split("\n"))
+        return "\n".join(map(self._outer.decode, lines))
+
+
+def _json_object(cfg: DictConfig, name: str) -> dict[str, Any]:
+    try:
+        value = json.loads(cfg[name])
+    except ValueError:
+        value = None
+    if not isinstance(value, dict):
+        raise PgnError(f'{flag(name)} is {cfg[name]}, but must be a JSON object: {{"name": value}}.')
+    return value
+
+
+def _outer_tokenizer(cfg: DictConfig) -> OuterTokenizer:
+    name, settings = cfg.eval_bleu_detok, _json_object(cfg, "eval_bleu_detok_args")
+    if name not in encoders.TOKENIZER_REGISTRY:
+        known = ", ".join(encoders.TOKENIZER_REGISTRY)
+        raise PgnError(f"--eval-bleu-detok is {name}, but must be one of {known}.")
+    try:
+        return encoders.build_tokenizer(Namespace(**settings | {"tokenizer": name}))
+    except ImportError as error:
+        raise PgnError(f"--eval-bleu-detok {name}: {error}") from None
 
 
 def log_scores(logging_outputs: list[dict[str, Any]]) -> None:

@@ -1,22 +1,26 @@
 """Saving and resuming so that nothing is lost and nothing is silently different."""
 
 import argparse
+import ast
 import logging
 import math
 import shutil
-from dataclasses import asdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from fairseq import checkpoint_utils
+from fairseq.data.iterators import EpochBatchIterator
+from fairseq.trainer import Trainer
+from omegaconf import DictConfig
 
 from pgn_fairseq.backends.checkpoint import Checkpoint, all_finite, write_checkpoint
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import whole_file
+from pgn_fairseq.plugin.host import lock
 from pgn_fairseq.plugin.host.stopping import STATE_KEY, Stopping
 from pgn_fairseq.plugin.task import PgnTask
-from pgn_fairseq.spec.bounds import flag
 
 logger = logging.getLogger(__name__)
 
@@ -24,10 +28,12 @@ logger = logging.getLogger(__name__)
 def install() -> None:
     load, save = checkpoint_utils.load_checkpoint, checkpoint_utils.save_checkpoint
 
-    def load_checkpoint(cfg: Any, trainer: Any, **kwargs: Any) -> Any:
+    def load_checkpoint(cfg: DictConfig, trainer: Trainer, **kwargs: Any) -> Any:
         return (_resume if isinstance(trainer.task, PgnTask) else _call)(load, cfg, trainer, **kwargs)
 
-    def save_checkpoint(cfg: Any, trainer: Any, epoch_itr: Any, val_loss: float | None) -> Any:
+    def save_checkpoint(
+        cfg: DictConfig, trainer: Trainer, epoch_itr: EpochBatchIterator, val_loss: float | None
+    ) -> Any:
         return (_save if isinstance(trainer.task, PgnTask) else _call)(
             save, cfg, trainer, epoch_itr, val_loss
         )
@@ -35,20 +41,22 @@ def install() -> None:
     checkpoint_utils.load_checkpoint, checkpoint_utils.save_checkpoint = load_checkpoint, save_checkpoint
 
 
-def _call(function: Any, *args: Any, **kwargs: Any) -> Any:
+def _call(function: Callable, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
-def _resume(load: Any, cfg: Any, trainer: Any, **kwargs: Any) -> Any:
+def _resume(load: Callable, cfg: DictConfig, trainer: Trainer, **kwargs: Any) -> Any:
     read = checkpoint_utils.load_checkpoint_to_cpu
+    saved: dict[str, Any] = {}
 
     def read_checked(path: str, *args: Any, **kwargs: Any) -> Any:
-        _check_fits(Checkpoint.read(path), trainer)
+        checkpoint = Checkpoint.read(path)
+        _check_fits(checkpoint, trainer)
+        saved.update(checkpoint.state["cfg"])
         return read(path, *args, **kwargs)
 
-    if cfg.restore_file != "checkpoint_last.pt" and not Path(cfg.restore_file).is_file():
-        raise PgnError(f"--restore-file {cfg.restore_file} does not exist. Check the path.")
-    if trainer.is_data_parallel_master:
+    if trainer.is_data_parallel_master and not cfg.no_save:
+        lock.hold(Path(cfg.save_dir))
         for leftover in Path(cfg.save_dir).glob(".checkpoint*.partial"):  # Of a run that was killed.
             leftover.unlink()
     vars(checkpoint_utils.save_checkpoint).clear()
@@ -59,6 +67,11 @@ def _resume(load: Any, cfg: Any, trainer: Any, **kwargs: Any) -> Any:
     cfg.finetune_from_model = base
 
     carries_on = extra_state is not None and not (cfg.reset_optimizer or cfg.reset_meters)
+    if saved and not cfg.reset_optimizer:
+        _apply_optimizer_flags(trainer, saved["optimizer"])
+    if carries_on and saved["checkpoint"]["best_checkpoint_metric"] != cfg.best_checkpoint_metric:
+        vars(checkpoint_utils.save_checkpoint).clear()  # The best score so far is of another metric.
+        extra_state.get(STATE_KEY, {}).pop("patience", None)
     trainer.stopping = stopping = Stopping(trainer, extra_state.get(STATE_KEY, {}) if carries_on else {})
     stopping.warn_if_too_short(len(epoch_itr))
     if stopping.is_over:
@@ -67,7 +80,7 @@ def _resume(load: Any, cfg: Any, trainer: Any, **kwargs: Any) -> Any:
     return extra_state, epoch_itr
 
 
-def _check_fits(checkpoint: Checkpoint, trainer: Any) -> None:
+def _check_fits(checkpoint: Checkpoint, trainer: Trainer) -> None:
     """fairseq restores no task state, so it would take any vocabulary of the same size."""
     if not checkpoint.text.reads_like(trainer.task.text):
         raise PgnError(
@@ -75,16 +88,32 @@ def _check_fits(checkpoint: Checkpoint, trainer: Any) -> None:
             "Resume with the same data and --vocab-size, or use a new --save-dir; to build on it there, "
             "add --finetune-from-model."
         )
-    saved, now = checkpoint.state["cfg"], trainer.cfg
-    for name in [*asdict(checkpoint.config), "no_weight_average"]:
-        if name != "dropout" and saved["model"][name] != now.model[name]:
+    if "last_optimizer_state" in checkpoint.state and not trainer.cfg.checkpoint.reset_optimizer:
+        saved, now = (
+            checkpoint.state["optimizer_history"][-1]["optimizer_name"],
+            type(trainer.optimizer).__name__,
+        )
+        if saved != now:
             raise PgnError(
-                f"{checkpoint.path} was trained with {name} = {saved['model'][name]}. "
-                f"Resume with the same {flag(name)}, or use a new --save-dir."
+                f"{checkpoint.path} holds the state of the optimizer {saved}, and this run has {now}. "
+                "Resume with the same --optimizer and precision, or add --reset-optimizer."
             )
 
 
-def _save(save: Any, cfg: Any, trainer: Any, epoch_itr: Any, val_loss: float | None) -> Any:
+def _apply_optimizer_flags(trainer: Trainer, saved: dict[str, Any]) -> None:
+    """torch restores an optimizer's settings with its state, over those of the command."""
+    cfg = trainer.cfg.optimizer
+    now = vars(cfg) if isinstance(cfg, argparse.Namespace) else cfg
+    if any(saved.get(name) != now[name] for name in now if name != "lr"):
+        settings = getattr(trainer.optimizer, "fp32_optimizer", trainer.optimizer).optimizer_config
+        settings |= ast.literal_eval(trainer.cfg.checkpoint.optimizer_overrides)
+        for group in trainer.optimizer.param_groups:
+            group.update({name: value for name, value in settings.items() if name != "lr"})
+
+
+def _save(
+    save: Callable, cfg: DictConfig, trainer: Trainer, epoch_itr: EpochBatchIterator, val_loss: float | None
+) -> Any:
     """fairseq copies over checkpoint_last.pt in place, and saves whatever the weights have become."""
     if not all_finite(trainer.get_model().state_dict()) or not math.isfinite(val_loss or 0):
         raise PgnError(

@@ -1,15 +1,18 @@
-"""Reaching into the fairseq command that is running."""
+"""Reaching into the fairseq command that is running, for as long as it is about our model."""
 
-import logging
+import os
 import sys
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import ModuleType, TracebackType
 from typing import Any, TextIO
+from unittest import mock
 
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import whole_file
+
+# What was changed for one command. It is undone when the next one starts in this process.
+changes = ExitStack()
 
 
 def running(command: str) -> Iterator[ModuleType]:
@@ -30,17 +33,10 @@ def report_errors_plainly() -> None:
         elif not isinstance(error, KeyboardInterrupt | BrokenPipeError):
             previous(kind, error, traceback)
 
-    sys.excepthook = report
-
-
-def drop_noise() -> None:
-    """Warnings and notes of fairseq about itself, which a user can do nothing about."""
-    warnings.filterwarnings("ignore", r"`torch\.cuda\.amp\.|'pin_memory' argument is set")
-    warnings.filterwarnings("ignore", module="hydra|fairseq.dataclass")
-    warnings.filterwarnings("ignore", r"(?s).*\bHydra 1\.1\b")
-    logging.getLogger("fairseq.tasks.fairseq_task").setLevel(logging.WARNING)
-    # It takes the `None` of two layers without a bias for one shared weight.
-    logging.getLogger("fairseq.trainer").addFilter(lambda record: "shared parameter" not in str(record.msg))
+    changes.enter_context(mock.patch.object(sys, "excepthook", report))
+    if "HYDRA_FULL_ERROR" not in os.environ:  # Without it, hydra prints a traceback of its own.
+        os.environ["HYDRA_FULL_ERROR"] = "1"
+        changes.callback(os.environ.pop, "HYDRA_FULL_ERROR", None)
 
 
 def write_results_whole() -> None:
@@ -52,4 +48,4 @@ def write_results_whole() -> None:
             yield file
 
     for module in running("generate"):
-        vars(module)["open"] = open_whole
+        changes.enter_context(mock.patch.object(module, "open", open_whole, create=True))

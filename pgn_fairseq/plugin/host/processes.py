@@ -1,6 +1,7 @@
 """Starting several processes. fairseq's own set-up assumes GPUs, and on a CPU starts no worker."""
 
 import os
+from argparse import Namespace
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ import torch
 from pgn_fairseq.errors import PgnError
 
 
-def distributed_defaults(args: Any, given: dict[str, Any]) -> dict[str, Any]:
+def distributed_defaults(args: Namespace, given: dict[str, Any]) -> dict[str, Any]:
     defaults: dict[str, Any] = {}
     if "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1:  # Started by torchrun.
         defaults = {

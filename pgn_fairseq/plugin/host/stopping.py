@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from fairseq import checkpoint_utils
+from fairseq.trainer import Trainer
 
 from pgn_fairseq.plugin.host.commands import running
 
@@ -15,7 +16,7 @@ STATE_KEY = "pgn_stopping"
 class Stopping:
     """fairseq keeps both as attributes of two functions, and saves only the best score."""
 
-    def __init__(self, trainer: Any, saved: dict[str, Any]) -> None:
+    def __init__(self, trainer: Trainer, saved: dict[str, Any]) -> None:
         self._trainer = trainer
         self._counters = [vars(module.should_stop_early) for module in running("train")]
         self._judged_with_coverage = saved.get("judged_with_coverage", False)

@@ -61,16 +61,21 @@ def test_after_twenty_kills_the_same_command_has_made_the_same_model(notes, tmp_
         for path in Path("killed").glob("*.pt"):
             torch.load(path, weights_only=True)
     run(f"{command} --save-dir killed")
-    assert during_saves and not list(Path("killed").glob(".*"))
+    assert during_saves and not list(Path("killed").glob("*.partial"))
     for name in ("last", "best"):
         assert_close(weights("killed", name), weights("straight", name), rtol=0, atol=0)
 
 
-def test_ctrl_c_ends_training_quietly(notes, tmp_path):
+def test_a_second_training_in_one_folder_is_refused_and_ctrl_c_ends_the_first_quietly(notes, tmp_path):
     process = start(f"fairseq-train {notes} {ON_CPU} --max-epoch 999", tmp_path)
     while process.is_alive() and not Path("checkpoints/checkpoint_last.pt").exists():
         time.sleep(0.01)
-    os.kill(process.pid, signal.SIGINT)
+    os.kill(process.pid, signal.SIGSTOP)
+    try:
+        assert "another training" in refusal(f"fairseq-train {notes} {ON_CPU} --max-epoch 2")
+    finally:
+        os.kill(process.pid, signal.SIGINT)
+        os.kill(process.pid, signal.SIGCONT)
     process.join()
     assert process.exitcode and "Traceback" not in Path("2").read_text()
 

@@ -1,0 +1,116 @@
+"""fairseq's DATA argument: one or more prepared folders, in which a split may have numbered shards."""
+
+import itertools
+import logging
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgn_fairseq.corpus.folder import PreparedFolder, Split, count_pairs
+from pgn_fairseq.corpus.indexed import Texts
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.plugin.profile import CorpusProfile
+from pgn_fairseq.plugin.texts import HeldTexts, JoinedTexts, cut_sources
+from pgn_fairseq.text.symbols import EOS, SPECIAL_WORDS
+from pgn_fairseq.text.tokenizers import tokenizer_from_settings
+from pgn_fairseq.text.vocabulary import Lexicon, most_frequent
+
+logger = logging.getLogger(__name__)
+
+
+class Part(NamedTuple):
+    folder: PreparedFolder
+    split: str
+
+
+class Data:
+    def __init__(self, path: str, source_lang: str | None, target_lang: str | None) -> None:
+        self.path = path
+        first, *others = [path] if Path(path).is_dir() else path.split(os.pathsep)
+        self.first = PreparedFolder(first, source_lang, target_lang)
+        self.languages = self.first.source_lang, self.first.target_lang
+        self.tokenizer_settings = self.first.tokenizer_settings
+        self._folders = [self.first, *(PreparedFolder(other, *self.languages) for other in others)]
+        for folder in self._folders:
+            if folder.tokenizer_settings != self.tokenizer_settings:
+                raise PgnError(
+                    f"{first} and {folder.path} were prepared with different tokenizers. "
+                    "Give `pgn prepare` the files of both at once."
+                )
+        self._profiles: dict[tuple[str, int], CorpusProfile] = {}
+
+    def parts(self, split: str, shards: bool = True, every_folder: bool = True) -> list[Part]:
+        """As in fairseq, `train1` follows `train`. Only training reads every folder."""
+        parts = []
+        for folder in self._folders if every_folder else [self.first]:
+            numbered = itertools.takewhile(folder.has_split, (f"{split}{n}" for n in itertools.count(1)))
+            parts += [Part(folder, name) for name in (split, *(numbered if shards else ()))]
+        return parts
+
+    def read(self, parts: list[Part], lexicon: Lexicon, tokenizer: dict[str, Any]) -> Split:
+        """In the model's word ids. Text that another tokenizer has cut is joined and cut again."""
+        new_ids = {folder: np.array(lexicon.ids(folder.words)) for folder in dict(parts)}
+        splits = [(folder.split(name), new_ids[folder]) for folder, name in parts]
+        source: Texts = JoinedTexts([(split.source, ids) for split, ids in splits])
+        targets = [(split.target, ids) for split, ids in splits if split.target is not None]
+        if 0 < len(targets) < len(splits):
+            raise PgnError(f'a shard of "{parts[0].split}" in {self.path} has no targets. Prepare it again.')
+        target = JoinedTexts(targets) if targets else None
+        if tokenizer == self.tokenizer_settings:
+            return Split(source, target)
+
+        logger.info("%s was prepared with another tokenizer; reading it with the model's", self.path)
+        theirs, ours = map(tokenizer_from_settings, (self.tokenizer_settings, tokenizer))
+
+        def cut_again(texts: Texts) -> Texts:
+            joined = (theirs.decode(lexicon.words(texts[n][:-1].tolist())) for n in range(len(texts)))
+            return HeldTexts([[*lexicon.ids(ours.encode(text)), EOS] for text in joined])
+
+        return Split(cut_again(source), None if target is None else cut_again(target))
+
+    def references(self, parts: list[Part]) -> list[list[str]]:
+        return [list(example.references) for folder, name in parts for example in folder.examples(name)]
+
+    def profile(self, split: str, source_cut: int) -> CorpusProfile:
+        if (split, source_cut) not in self._profiles:
+            pairs = cut_sources(self._whole(split)[0], source_cut)
+            self._profiles[split, source_cut] = CorpusProfile.of(pairs, self.path)
+        return self._profiles[split, source_cut]
+
+    def vocabulary(self, split: str, size: int, min_pairs: int) -> list[str]:
+        if self.parts(split) == [(self.first, "train")]:  # It was counted when it was prepared.
+            return most_frequent(
+                self.first.words, self.first.counts, self.first.pair_counts(), size, min_pairs
+            )
+        pairs, words = self._whole(split)
+        counts = np.zeros(len(words), np.int64)
+        for texts in pairs:
+            for index in range(len(texts or ())):
+                np.add.at(counts, texts[index][:-1], 1)  # type: ignore[index]
+        return most_frequent(words, counts, count_pairs(pairs, len(words)), size, min_pairs)
+
+    def _whole(self, split: str) -> tuple[Split, list[str]]:
+        """All parts of a training split, as ids into the words of all folders."""
+        parts = self.parts(split)
+        if len(parts) == 1:
+            return self.first.split(split), self.first.words
+        words = list(
+            dict.fromkeys(itertools.chain(SPECIAL_WORDS, *(folder.words for folder in self._folders)))
+        )
+        return self.read(parts, Lexicon(words), self.tokenizer_settings), words
+
+
+_opened: dict[tuple[str, str | None, str | None], Data] = {}
+
+
+def open_data(path: str, source_lang: str | None, target_lang: str | None) -> Data:
+    """The one that the command's flags were settled with, if there is one."""
+    return _opened.pop((path, source_lang, target_lang), None) or Data(path, source_lang, target_lang)
+
+
+def hand_to_task(data: Data) -> None:
+    """Opening and profiling a large folder takes seconds, so a command does it once."""
+    _opened.clear()
+    _opened[data.path, data.languages[0], data.languages[1]] = data

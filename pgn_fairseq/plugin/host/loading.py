@@ -1,0 +1,28 @@
+"""Opening checkpoints to decode. fairseq tells neither the task nor an error which files they were."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from fairseq import checkpoint_utils
+
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.plugin.model import MisfitError
+from pgn_fairseq.plugin.task import PgnTask
+
+
+def install() -> None:
+    load = checkpoint_utils.load_model_ensemble_and_task
+
+    def load_model_ensemble_and_task(filenames: Sequence[str], *args: Any, **kwargs: Any) -> Any:
+        try:
+            models, cfg, task = load(filenames, *args, **kwargs)
+        except MisfitError as error:
+            raise PgnError(
+                f"{' or '.join(filenames)} is damaged ({error}). Use another checkpoint of the run."
+            ) from None
+        if isinstance(task, PgnTask):
+            task.checkpoint_paths = [os.path.abspath(name) for name in filenames]
+        return models, cfg, task
+
+    checkpoint_utils.load_model_ensemble_and_task = load_model_ensemble_and_task
