@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from pgn_fairseq import __version__
 from pgn_fairseq.errors import PgnError
 
-# Each is a module of this package with `add_arguments(parser)` and `run(args)`.
+# Each is a module of this package with `add_arguments(parser)` and `run(args)`. One that sets
+# PASSES_FLAGS_ON gets what follows `--` as `args.passed_on`.
 COMMANDS = {
+    "train": "prepare, train, tune and export in one go, and write a report on the model",
     "prepare": "turn pairs of texts into a folder for fairseq-train",
     "tune": "choose a checkpoint's search settings and fit its confidence, on validation data",
     "export": "turn a checkpoint into a folder that runs without torch",
@@ -32,6 +34,13 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
             module = importlib.import_module(f"pgn_fairseq.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
+            if getattr(module, "PASSES_FLAGS_ON", False):
+                cut = argv.index("--") if "--" in argv else len(argv)
+                command.set_defaults(passed_on=argv[cut + 1 :])
+                args, unknown = parser.parse_known_args(argv[:cut])
+                if unknown:
+                    command.error(f"unknown: {' '.join(unknown)}. Flags for fairseq-train go after --.")
+                return args
     return parser.parse_args(argv)
 
 

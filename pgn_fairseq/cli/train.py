@@ -1,0 +1,47 @@
+"""`pgn train`: from pairs to a model that is ready to use, and a report on it."""
+
+import argparse
+import logging
+import signal
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+from pgn_fairseq.cli import prepare
+from pgn_fairseq.errors import PgnError
+
+PASSES_FLAGS_ON = True
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "pgn train PAIRS... --out RUN [options] [-- FLAGS FOR fairseq-train]"
+    parser.epilog = "Run it again to carry on. To stop early, for example: pgn train ... -- --max-epoch 5"
+    parser.add_argument("pairs", nargs="*", metavar="PAIRS", help="the same as --train")
+    prepare.add_arguments(parser)
+    shared = {action.dest: action for action in parser._actions}
+    shared["train"].required = False
+    shared["out"].metavar, shared["out"].help = "RUN", "the folder for the data, the model and the report"
+    parser.add_argument(
+        "--pretrained-encoder",
+        default="auto",
+        metavar="NAME",
+        help="a Hugging Face name, a folder, or none (default: auto, which takes one if the pairs are few)",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from pgn_fairseq.corpus.prepare import PrepareConfig
+    from pgn_fairseq.workflow.steps import train
+
+    if bool(args.pairs) == bool(args.train):
+        raise PgnError("name the training pairs once, as in: pgn train pairs.xlsx --out RUN")
+    splits = {"train": args.pairs or args.train, "valid": args.valid, "test": args.test}
+    config = PrepareConfig(**{field.name: getattr(args, field.name) for field in fields(PrepareConfig)})
+    logging.getLogger("pgn_fairseq.pipeline").setLevel(
+        logging.ERROR
+    )  # The report counts the texts' warnings.
+    sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    # As an exception, it also ends fairseq-train.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    given = {name: paths for name, paths in splits.items() if paths}
+    train(given, Path(args.out), config, args.pretrained_encoder, args.passed_on)

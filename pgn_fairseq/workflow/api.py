@@ -1,0 +1,46 @@
+"""`pgn_fairseq.train`: the arguments of Python, where cli/train.py has those of the command."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pgn_fairseq import load
+from pgn_fairseq.corpus.prepare import PrepareConfig
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.workflow import steps
+from pgn_fairseq.workflow.encoder_choice import AUTO, NONE
+from pgn_fairseq.workflow.inputs import Pairs
+
+if TYPE_CHECKING:
+    from pgn_fairseq.pipeline.model import Model
+
+
+def train(
+    pairs: Pairs,
+    out: str | Path,
+    *,
+    valid: "Pairs | None" = None,
+    test: "Pairs | None" = None,
+    pretrained_encoder: str | Path | None = AUTO,
+    fairseq_flags: str | Sequence[object] = (),
+    tell: Callable[[str], None] = print,
+    **reading: Any,
+) -> "Model":
+    known = [setting.name for setting in fields(PrepareConfig)]
+    if unknown := sorted(reading.keys() - set(known)):
+        raise PgnError(
+            f"{unknown[0]} is not a setting of `pgn prepare`; those are {', '.join(known)}. "
+            'Training\'s go into fairseq_flags, as in fairseq_flags="--max-epoch 5".'
+        )
+    splits = {"train": pairs, "valid": valid, "test": test}
+    run = steps.train(
+        {name: own for name, own in splits.items() if own is not None},
+        Path(out),
+        PrepareConfig(**reading),
+        str(pretrained_encoder or NONE),
+        shlex.split(fairseq_flags) if isinstance(fairseq_flags, str) else list(map(str, fairseq_flags)),
+        tell,
+    )
+    return load(run.model)

@@ -1,0 +1,121 @@
+"""Running fairseq-train, with its log in a file and its progress on the screen."""
+
+import math
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from tqdm import tqdm
+
+import pgn_fairseq
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.workflow.run_folder import RunFolder
+from pgn_fairseq.workflow.training_log import TrainingLog
+
+# Each would hide the checkpoints or the log from the later steps.
+_RESERVED = (
+    "--save-dir",
+    "--user-dir",
+    "--log-format",
+    "--checkpoint-suffix",
+    "--no-save",
+    "--no-last-checkpoints",
+)
+_OWN_WARNING = re.compile(r"\| WARNING \| pgn_fairseq\S* \| (.*)")
+_ERROR = re.compile(r"(?:\S+: )?error: (.*)")
+_ENVIRONMENT = {
+    "LOGLEVEL": "INFO",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONIOENCODING": "utf-8",
+    "PYTHONSAFEPATH": "1",
+}
+
+
+def by_name(flags: Sequence[str]) -> dict[str, str]:
+    """Each flag's value, whether written `--lr 1` or `--lr=1`. As in fairseq, the last one holds."""
+    values: dict[str, list[str]] = {}
+    name = None
+    for word in flags:
+        if re.match("--?[a-z]", word):
+            name, _, value = word.partition("=")
+            values[name] = [value] if value else []
+        elif name is None:
+            raise PgnError(
+                f"{word} stands among the flags for fairseq-train, but is none. Put files before --."
+            )
+        else:
+            values[name].append(word)
+    return {name: " ".join(own) for name, own in values.items()}
+
+
+def check_flags(flags: Sequence[str]) -> None:
+    given = by_name(flags)
+    if reserved := [name for name in _RESERVED if name in given]:
+        raise PgnError(
+            f"`pgn train` cannot pass on {reserved[0]}. Leave it out, or run fairseq-train yourself."
+        )
+    if "--pretrained-encoder" in given:
+        raise PgnError("`pgn train` takes --pretrained-encoder itself. Put it before --.")
+
+
+def run_fairseq(run: RunFolder, flags: Sequence[str], tell: Callable[[str], None]) -> None:
+    given = by_name(flags)
+    arguments = [str(run.data), "--user-dir", str(Path(pgn_fairseq.__file__).parent)]
+    arguments += ["--arch", "pgn_gru"] * (not given.keys() & {"--arch", "-a"})
+    arguments += ["--pretrained-encoder", run.record.encoder] if run.record.encoder else []
+    arguments += ["--save-dir", str(run.checkpoints), "--log-format", "json", "--log-interval", "10"]
+    arguments += ["--no-epoch-checkpoints"] * ("--keep-last-epochs" not in given)
+    arguments += flags
+    tell(f"\n$ {shlex.join(['fairseq-train', *arguments])}\nIts log is {run.log}.")
+    with (
+        run.log.open("a", encoding="utf-8", buffering=1) as log,
+        subprocess.Popen(
+            [sys.executable, "-m", "fairseq_cli.train", *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=os.environ | _ENVIRONMENT,
+            encoding="utf-8",
+            errors="replace",
+        ) as process,
+    ):
+        try:
+            assert process.stdout
+            last_words = _follow(process.stdout, log, given.get("--max-epoch"), tell)
+            status = process.wait()
+        finally:
+            process.terminate()  # If this process is stopped, that one must not train on unseen.
+            process.wait()
+    if status < 0:
+        last_words = f"it was killed by signal {-status}, as happens when memory runs out."
+    if status:
+        raise PgnError(f"fairseq-train stopped: {last_words} (Its log is {run.log}.)")
+
+
+def _follow(lines: Iterable[str], log: TextIO, last_epoch: str | None, tell: Callable[[str], None]) -> str:
+    """Returns the line that best says why the process ended."""
+    seen, error, last = TrainingLog(), "", ""
+    shape = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    # The bar spans an epoch, since --patience leaves their number open.
+    with tqdm(desc="starting", total=1000, bar_format=shape, leave=False, disable=None, miniters=0) as bar:
+        for line in lines:
+            log.write(line)
+            last = line.strip() or last
+            error = found[1] if (found := _ERROR.match(line)) else error
+            position, epoch, warning = seen.position, seen.read(line), _OWN_WARNING.search(line)
+            if epoch or warning:
+                bar.clear()
+                tell(f"warning: {warning[1]}" if warning else str(epoch))
+            if epoch:
+                bar.set_description_str(f"epoch {epoch.number + 1}", refresh=False)
+                bar.reset()
+            elif seen.position != position:
+                number = max(math.ceil(seen.position), 1)
+                bar.set_description_str(f"epoch {number}" + f" of {last_epoch}" * bool(last_epoch), False)
+                bar.update(round(1000 * (seen.position - number + 1)) - bar.n)
+    return error or last

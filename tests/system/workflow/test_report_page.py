@@ -1,0 +1,129 @@
+"""The report's figures and its page, on a stand-in for a model whose outputs are known."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from browsing import DESK, MARKUP, PHONE, fits_the_width, uncovered
+
+from pgn_fairseq.corpus.folder import PreparedFolder
+from pgn_fairseq.corpus.prepare import PrepareConfig, prepare
+from pgn_fairseq.viewer.trace import OutputToken, SourceToken, Trace
+from pgn_fairseq.workflow.chart import ticks
+from pgn_fairseq.workflow.evaluation import Cut, cuts_by_confidence, evaluate, pick_examples
+from pgn_fairseq.workflow.inputs import as_paths
+from pgn_fairseq.workflow.report import render_report, verdict
+from pgn_fairseq.workflow.run_folder import RunFolder
+from pgn_fairseq.workflow.training_log import Epoch, TrainingLog
+
+ODD = "".join(MARKUP) + " 王小明 مرحبا"
+PAIRS = [(f"{ODD} case {n} then answer {n}", f"answer {n} {ODD[-9:]}") for n in range(20)]
+
+
+class Parrot:
+    """Gives the right output for the last `right` pairs, and is the surer the later the pair."""
+
+    def __init__(self, right, tuned=True):
+        self.outputs = {
+            source: (target if n >= len(PAIRS) - right else "99 no no", n / 20 if tuned else None)
+            for n, (source, target) in enumerate(PAIRS)
+        }
+
+    def results(self, sources):
+        for text, confidence in map(self.outputs.get, sources):
+            best = SimpleNamespace(text=text, score=-1.0)
+            yield SimpleNamespace(text=text, outputs=[best], confidence=confidence, warnings=["length_cap"])
+
+    def trace(self, source):
+        text, confidence = self.outputs[source]
+        read = [
+            SourceToken("a", source, False),
+            SourceToken("b", " long" * 1500, False),
+            SourceToken("c", " z", False),
+        ]
+        return Trace(read, [OutputToken("a", text, False, 0.5, 0.1, [0, 0, 1])], text, False, confidence)
+
+
+def prepared(place, **splits):
+    paths = {name: as_paths(pairs, place / f"{name}.jsonl") for name, pairs in splits.items()}
+    prepare(paths, place / "data", PrepareConfig(workers=1), lambda message: None)
+    return PreparedFolder(place / "data")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return prepared(tmp_path_factory.mktemp("report"), train=[("a", "b")], valid=[("c", "d")], test=PAIRS)
+
+
+@pytest.mark.parametrize(
+    ("right", "answer"),
+    [
+        (20, "The model beats the trivial baseline."),
+        (11, "The model does not beat the trivial baseline by more than chance could explain."),
+        (0, "The model does not beat the trivial baseline."),
+    ],
+)
+def test_the_verdict_follows_a_paired_test(folder, right, answer):
+    sentences = verdict(evaluate(Parrot(right), folder))
+    assert sentences[0] == answer
+    assert f"On 20 test texts its ROUGE-L is {5 * right:.1f}" in sentences[1]
+    assert "no test data" not in str(sentences) and "flatters" not in str(sentences)
+
+
+def test_validation_data_leaked_sources_and_a_missing_confidence_are_admitted(tmp_path):
+    found = evaluate(Parrot(1, tuned=False), prepared(tmp_path, train=PAIRS[:1] * 2, valid=PAIRS[:2]))
+    page = render_report(RunFolder(tmp_path), found, [])
+    for admission in ("2 validation texts", "no test data", "had 1 of these sources", "has no confidence"):
+        assert admission in page
+
+
+def test_a_cut_keeps_what_its_least_confidence_would():
+    cuts = cuts_by_confidence([(0.5, 40), (0.9004, 100), (0.5, 10), (0.1, 0)])
+    assert cuts == [Cut(0.25, 0.9, 100), Cut(0.75, 0.5, 50), Cut(1, 0.1, 37.5)]
+
+
+def test_examples_come_from_the_ends_and_the_middle():
+    assert list(pick_examples(list(range(11))).values()) == [[0, 1, 2], [4, 5, 6], [8, 9, 10]]
+    assert list(pick_examples([7, 8, 9, 5]).values()) == [[7], [8], [5]]
+
+
+def test_ticks_are_round_and_hold_the_values():
+    assert ticks([3.2, 43]) == [0, 10, 20, 30, 40, 50]
+    assert ticks([1], 1) == [0, 1]
+    assert ticks([0]) == [0, 0.001]
+
+
+def test_an_epoch_that_is_done_again_replaces_the_one_that_was_cut_off():
+    lines = [
+        'valid | {"epoch": 1, "valid_loss": "9", "valid_nll_loss": "5"}',
+        'train | {"epoch": 1, "train_nll_2027 | INFO | x | {"epoch": 1}',
+        'valid | {"epoch": 1, "valid_loss": "9", "valid_nll_loss": "4"}',
+        'train | {"epoch": 1, "train_nll_loss": "6", "train_train_wall": "12"}',
+    ]
+    assert TrainingLog(f"2027 | INFO | {line}\n" for line in lines).epochs == {1: Epoch(1, 6, 4, 12)}
+
+
+@pytest.mark.parametrize("device", [DESK, PHONE], ids=["desk", "phone"])
+def test_the_page_shows_every_part_and_users_text_stays_text(folder, show, device):
+    epochs = [Epoch(1, 5, 4), Epoch(2, 3, 2), Epoch(3, 1, 3)]
+    page = show(render_report(RunFolder(Path("<b>run")), evaluate(Parrot(15), folder), epochs), **device)
+
+    def row(name):
+        return page.get_by_role("row").filter(has_text=name).first.locator("td").all_inner_texts()
+
+    assert page.locator("h1").inner_text() == "Report on <b>run" and uncovered(page.locator("#verdict"))
+    assert row("ROUGE-L")[1] == "75.0"
+    assert row("invented number")[1:] == row("word twice running")[1:] == ["5 (25.0%)", "0 (0.0%)"]
+    assert row("length limit")[1] == "20"
+    kept, learning = (
+        [dot.bounding_box()["y"] for dot in chart.locator(".series-0 circle").all()]
+        for chart in page.get_by_role("img").all()
+    )
+    assert kept[0] == kept[6] < kept[7] < kept[9] and learning[0] < learning[2] < learning[1]
+
+    shown = [text.split()[1] for text in page.locator(".reference").all_inner_texts()]
+    assert shown == ["19", "18", "17", "11", "10", "9", "2", "1", "0"]
+    page.locator("#example-9 .output .word").click()
+    assert uncovered(page.locator("#example-9").get_by_text("z", exact=True))
+    assert page.locator("#example-9 .source").text_content().startswith(ODD)
+    assert (page.locator("b").count(), page.locator("script").count(), fits_the_width(page)) == (0, 1, True)

@@ -1,0 +1,192 @@
+"""What a run does, skips and refuses. The data is really prepared; the slow steps only leave a mark."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from demo_corpus import make_pairs
+
+from pgn_fairseq.cli.main import parse_arguments
+from pgn_fairseq.corpus.folder import PreparedFolder
+from pgn_fairseq.corpus.prepare import PrepareConfig
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.workflow import encoder_choice, steps
+from pgn_fairseq.workflow.encoder_choice import ENGLISH_ENCODER, MULTILINGUAL_ENCODER
+from pgn_fairseq.workflow.fairseq_process import by_name
+from pgn_fairseq.workflow.run_folder import RunFolder
+
+PAIRS = make_pairs(40, 0)
+EVERYTHING = ["fairseq", "tune", "export", "report"]
+
+
+class Workshop:
+    def __init__(self, monkeypatch):
+        self.done, self.said, self.stop_at = [], [], None
+        monkeypatch.setattr(steps, "run_fairseq", self._fairseq)
+        monkeypatch.setattr(steps._Steps, "tune", lambda s: self._make("tune", s.run.best, s.run.tuned))
+        monkeypatch.setattr(steps._Steps, "export", lambda s: self._make("export", s.run.tuned, s.run.model))
+        monkeypatch.setattr(steps._Steps, "report", lambda s: self._make("report", s.run.model, s.run.report))
+        monkeypatch.setattr(encoder_choice, "_fetch", lambda name: None)
+
+    def train(self, pairs=PAIRS, flags="", encoder="none", **config):
+        self.done, self.said = [], []
+        self.run = steps.train(
+            {"train": pairs}, Path("run"), PrepareConfig(**config), encoder, flags.split(), self.said.append
+        )
+        return self.done
+
+    def _fairseq(self, run, flags, tell):
+        run.checkpoints.mkdir(exist_ok=True)
+        run.last.write_text(by_name(flags).get("--max-epoch", "1"))
+        self._mark("fairseq")
+
+    def _make(self, step, source, product):
+        self._mark(step)
+        shutil.copyfile(source, product)
+
+    def _mark(self, step):
+        if step == self.stop_at:
+            self.stop_at = None
+            raise KeyboardInterrupt
+        self.done.append(step)
+
+
+@pytest.fixture
+def shop(scratch, monkeypatch):
+    return Workshop(monkeypatch)
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("step", EVERYTHING)
+def test_a_stopped_run_carries_on_at_that_step_and_a_finished_one_does_nothing(shop, step):
+    shop.stop_at = step
+    with pytest.raises(KeyboardInterrupt):
+        shop.train(flags="--lr 0.1")
+    assert shop.train(flags="--lr 0.1") == EVERYTHING[EVERYTHING.index(step) :]
+    assert shop.train(flags="--lr=0.1") == []
+
+
+def test_only_what_is_missing_or_outdated_is_made_again(shop):
+    shop.train()
+    assert shop.train(flags="--max-epoch 2") == EVERYTHING
+    shop.run.report.unlink()
+    shutil.rmtree("run/data")
+    shutil.rmtree("run/checkpoints")
+    assert shop.train(flags="--max-epoch 2") == ["report"]
+    assert len(PreparedFolder("run/data").examples("test")) == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"pairs": [*PAIRS[:-1], (PAIRS[-1][0], "mended")]}, "not those that run was trained on"),
+        ({"lowercase": True}, "not those that run was trained on"),
+        ({"encoder": "some/other"}, "started with --pretrained-encoder none"),
+        ({"flags": "--lr 0.1"}, "--lr changed nothing"),
+        ({"flags": "--save-dir elsewhere"}, "cannot pass on --save-dir"),
+        ({"flags": "pairs.csv"}, "Put files before --"),
+    ],
+)
+def test_a_change_that_cannot_apply_is_refused_and_nothing_is_touched(shop, change, cause):
+    shop.train()
+    before = contents()
+    with pytest.raises(PgnError, match=cause):
+        shop.train(**change)
+    assert contents() == before
+
+
+def test_a_folder_of_another_program_or_of_a_running_command_is_refused(shop):
+    with RunFolder(Path("run")).claimed(), pytest.raises(PgnError, match="is at work"):
+        shop.train()
+    Path("run/run.json").unlink()
+    Path("run/checkpoint_best.pt").write_text("precious")
+    with pytest.raises(PgnError, match=r"checkpoint_best\.pt, which `pgn train` did not write"):
+        shop.train()
+    Path("run/run.json").write_text("{}")
+    with pytest.raises(PgnError, match="another program's"):
+        shop.train()
+    assert Path("run/checkpoint_best.pt").read_text() == "precious"
+
+
+def numbered(*sources):
+    return [(f"{sources[n % len(sources)]} {n}", "a") for n in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "flags", "encoder"),
+    [
+        (PAIRS, "", ENGLISH_ENCODER),
+        (numbered("RED RUNNING SHOES", "Cheap flights", "WEATHER TODAY"), "", ENGLISH_ENCODER),
+        (numbered("Der Hund schläft im Garten."), "", MULTILINGUAL_ENCODER),
+        (numbered("王小明已经同意参加会议。"), "", MULTILINGUAL_ENCODER),
+        (
+            PAIRS + numbered("La réunion est reportée à vendredi, car personne ne peut venir."),
+            "",
+            MULTILINGUAL_ENCODER,
+        ),
+        (PAIRS, "--arch pgn_gru_paper", None),
+        (PAIRS, "--finetune-from-model base.pt", None),
+    ],
+)
+def test_few_pairs_get_the_encoder_of_their_language(shop, pairs, flags, encoder):
+    shop.train(pairs, flags, "auto")
+    assert shop.run.record.encoder == encoder
+    assert any(f"pretrained encoder {encoder}" in line for line in shop.said) == bool(encoder)
+
+
+def test_many_pairs_get_no_encoder(shop, monkeypatch):
+    monkeypatch.setattr(encoder_choice, "FEW_PAIRS", 36)
+    shop.train(encoder="auto")
+    assert shop.run.record.encoder is None
+
+
+def test_a_run_that_could_not_have_its_encoder_says_why_and_stays_without(shop, monkeypatch):
+    def fail(name):
+        raise PgnError("there is no network.")
+
+    with monkeypatch.context() as offline:
+        offline.setattr(encoder_choice, "_fetch", fail)
+        assert shop.train(encoder="auto") == EVERYTHING
+    assert "Training without it: there is no network." in shop.said
+    shop.train(flags="--max-epoch 2", encoder="auto")
+    assert shop.run.record.encoder is None
+
+
+def test_a_path_pairs_dicts_and_a_data_frame_are_the_same_data(shop):
+    pandas = pytest.importorskip("pandas")
+    pairs = [*PAIRS, ('王, "x"\n=1', "null"), ("no target", None)]
+    frame = pandas.DataFrame(pairs, columns=["article", "summary"])
+    frame.to_csv("pairs.csv", index=False)
+    assert shop.train(Path("pairs.csv")) == EVERYTHING
+    dicts = [{"source": source, "target": target} for source, target in pairs]
+    for same in (["pairs.csv"], pairs, iter(pairs), dicts, frame, pandas.DataFrame(pairs)):
+        assert shop.train(same) == []
+
+
+@pytest.mark.parametrize(
+    ("pairs", "cause"),
+    [
+        ([], "no pairs"),
+        ([("a", "b"), "ab"], "pair 2 is 'ab'"),
+        ({"a": "b"}, "type dict"),
+        ([("a", b"")], "pair 1"),
+    ],
+)
+def test_other_objects_get_a_message(shop, pairs, cause):
+    with pytest.raises(PgnError, match=cause):
+        shop.train(pairs)
+
+
+def test_flags_after_two_dashes_are_passed_on_and_others_get_a_hint(capsys):
+    args = parse_arguments(["train", "a.src", "a.tgt", "--out", "run", "--", "--lr", "1", "--out", "x"])
+    assert (args.pairs, args.out, args.passed_on) == (
+        ["a.src", "a.tgt"],
+        Path("run"),
+        ["--lr", "1", "--out", "x"],
+    )
+    with pytest.raises(SystemExit):
+        parse_arguments(["train", "a.csv", "--out", "run", "--max-epoch", "1"])
+    assert "go after --" in capsys.readouterr().err
