@@ -19,23 +19,34 @@ import atheris
 
 with atheris.instrument_imports(include=["pgn_fairseq"]):
     from pgn_fairseq.corpus import read_references, read_texts
-    from pgn_fairseq.corpus.fields import SOURCE, TARGET, Field, Selection
     from pgn_fairseq.corpus.folder import PreparedFolder
-    from pgn_fairseq.corpus.formats import delimited, json_values, story, tf_example  # noqa: F401
     from pgn_fairseq.corpus.pairs import read_pairs
-    from pgn_fairseq.corpus.streams import Input
     from pgn_fairseq.errors import PgnError
+    from pgn_fairseq.tables.fields import SOURCE, TARGET, Field, Selection
+    from pgn_fairseq.tables.formats import delimited, json_values, story, tf_example, tmx  # noqa: F401
+    from pgn_fairseq.tables.streams import Input
     from pgn_fairseq.text.word import WordTokenizer
 
-PREPARED = Path(__file__).parents[1] / "tests/fixtures/v1/prepared"
+PREPARED = Path(__file__).parents[1] / "tests/fixtures/v2/prepared"
 EXAMPLE = b"\n,\n\x13\n\x07article\x12\x08\n\x06\n\x04text\n\x15\n\x08abstract\x12\t\n\x07\n\x05short"
 SEEDS = {
     "csv": [b'Title\n\nid,source,target\n1,"a ""b""\nc",d\n', b"A long one.;Short.\nMore;Less\n"],
     "tsv": [b'de\ten\n"Hallo," sagte er.\t"Hello," he said.\n', b'source\ttarget\n"a\tb"\tc\n'],
-    "json": [b'[{"source": ["a", 1], "target": {"x": null}}]', b'{"data": [{"a": "\\u00e9", "b": true}]}'],
+    "json": [
+        b'[{"source": ["a", 1], "target": {"x": null}}]',
+        b'{"data": [{"a": "\\u00e9", "b": true}]}',
+        b'{"columns": ["a", "b"], "data": [["c", 1.5]]}',
+        b'{"source": {"0": "a"}, "target": {"0": "b"}}',
+    ],
     "jsonl": [
         b'{"source": "a", "target": "b"}\n{"source": "c", "target": ["d"]}\n',
         b'["a", "b"]\n["c", 2]\n',
+        b'{"messages": [{"role": "user", "content": "a"},'
+        b' {"role": "assistant", "content": [{"text": "b"}]}]}\n',
+    ],
+    "tmx": [
+        b'<tmx><header srclang="de"/><body><tu><tuv xml:lang="de-AT"><seg>a<ph>x</ph></seg></tuv>'
+        b'<tuv lang="en"><seg>b</seg></tuv></tu></body></tmx>'
     ],
     "story": [b"One.\n\nTwo.\n\n@highlight\n\nOne\n"],
     "bin": [len(EXAMPLE).to_bytes(8, "little") + EXAMPLE],
@@ -45,8 +56,8 @@ SEEDS = {
 
 def read_file(path: Path, content: bytes) -> None:
     path.write_bytes(content)
-    numbered = Selection((Field(SOURCE, "2", "--source-field"), Field(TARGET, None, "--target-field")))
-    obvious = Selection((Field(SOURCE, None, "--source-field"), Field(TARGET, None, "--target-field")))
+    numbered = Selection((Field.of(SOURCE, "2", "--source-field"), Field.of(TARGET, None, "--target-field")))
+    obvious = Selection((Field.of(SOURCE, None, "--source-field"), Field.of(TARGET, None, "--target-field")))
     pairs = [read_pairs([Input(str(path))], selection) for selection in (numbered, obvious)]
     for reader in (read_texts(path), read_references(path, "target"), *pairs):
         with contextlib.suppress(PgnError):
@@ -66,6 +77,7 @@ def read_folder(folder: Path, content: bytes) -> None:
     with contextlib.suppress(PgnError):
         prepared = PreparedFolder(folder)
         prepared.pair_counts()
+        prepared.examples("test")
         for side in prepared.split("test"):
             assert side is not None
             assert all(side[index].max() < len(prepared.words) for index in range(len(side)))

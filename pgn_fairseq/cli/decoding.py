@@ -9,14 +9,24 @@ from pathlib import Path
 from typing import TextIO
 
 from pgn_fairseq.cli.search_flags import add_search_arguments
+from pgn_fairseq.cli.table_flags import add_header_argument, tell
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import whole_file
+from pgn_fairseq.tables.fields import SOURCE, Field, Selection
+from pgn_fairseq.tables.reading import open_table, text_of
+from pgn_fairseq.tables.streams import STDIN, Input
+from pgn_fairseq.tables.writers.extended import open_text
 
 
 def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("checkpoint", help="such as RUN/checkpoint_best.pt")
+    parser.add_argument(
+        "checkpoint",
+        metavar="MODEL",
+        help="a checkpoint, such as RUN/checkpoint_best.pt, or an exported folder",
+    )
     parser.add_argument("--input", default="-", help="one text a line, or a table (default: standard input)")
     parser.add_argument("--source-field", help="the table's field that holds the texts")
+    add_header_argument(parser)
     parser.add_argument("--encoding", default="utf-8", help="of the input (default: utf-8)")
     parser.add_argument(
         "--output", help="a file, which appears whole or not at all (default: standard output)"
@@ -25,16 +35,34 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
     add_search_arguments(parser)
 
 
+def source_selection(args: argparse.Namespace) -> Selection:
+    return Selection((Field.of(SOURCE, args.source_field, "--source-field"),), tell, args.no_header)
+
+
+def input_texts(args: argparse.Namespace) -> Iterator[str]:
+    selection = source_selection(args)
+    return (text_of(row, selection) for row in open_table(Input(args.input, args.encoding), selection).rows())
+
+
+@contextmanager
+def output_file(args: argparse.Namespace) -> Iterator[Path]:
+    """Where to write what becomes --output if the block succeeds."""
+    logging.basicConfig(format="pgn: %(message)s")
+    output = Path(args.output)
+    for source in map(Path, (args.checkpoint, "/dev/stdin" if args.input == STDIN else args.input)):
+        files = source.iterdir() if source.is_dir() else [source]
+        if output.is_file() and any(file.exists() and output.samefile(file) for file in files):
+            raise PgnError(f"{output} is also an input. Choose another --output.")
+    with whole_file(output) as scratch:
+        yield scratch
+
+
 @contextmanager
 def output_stream(args: argparse.Namespace) -> Iterator[TextIO]:
-    logging.basicConfig(format="pgn: %(message)s")
     if args.output in (None, "-"):
+        logging.basicConfig(format="pgn: %(message)s")
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         yield sys.stdout
         return
-    output = Path(args.output)
-    for source in (args.checkpoint, "/dev/stdin" if args.input == "-" else args.input):
-        if output.is_file() and Path(source).exists() and output.samefile(source):
-            raise PgnError(f"{output} is also an input. Choose another --output.")
-    with whole_file(output) as scratch, scratch.open("w", encoding="utf-8") as stream:
+    with output_file(args) as path, open_text(path, args.output) as stream:
         yield stream

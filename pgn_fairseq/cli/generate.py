@@ -1,27 +1,42 @@
-"""`pgn generate`: raw text in, raw text out, line for line."""
+"""`pgn generate`: raw text in, raw text out, line for line; or a table in, and the same table out."""
 
 import argparse
 import json
 import sys
-import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from pgn_fairseq import load
-from pgn_fairseq.cli.decoding import add_decoding_arguments, output_stream
+from pgn_fairseq.cli.decoding import add_decoding_arguments, output_file, output_stream, source_selection
 from pgn_fairseq.cli.search_flags import search_settings
+from pgn_fairseq.cli.table_flags import tell
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.spec.bounds import require
+from pgn_fairseq.tables.formats import FORMATS
+from pgn_fairseq.tables.reading import open_table, text_of
+from pgn_fairseq.tables.streams import STDIN, Input, format_suffix
+from pgn_fairseq.tables.table import Table
+from pgn_fairseq.tables.writers import table_format, write_table
 from pgn_fairseq.text.lines import to_line
 
 if TYPE_CHECKING:
     from pgn_fairseq.pipeline.model import Result
 
+_NEW_COLUMNS = {"output": str, "confidence": float, "warnings": list}
+_INPUTS_NAMED = 10  # For each kind of warning.
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_decoding_arguments(parser)
-    parser.add_argument("--json", "--jsonl", action="store_true", help="write JSON Lines, with scores")
+    parser.add_argument(
+        "--json",
+        "--jsonl",
+        action="store_true",
+        help="write JSON Lines, with scores, confidence and warnings",
+    )
     parser.add_argument(
         "--nbest", type=int, default=1, help="outputs for each text, with --json (default: 1)"
     )
@@ -30,36 +45,95 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--num-shards", type=int, default=1, help="cut the input into this many consecutive parts"
     )
     parser.add_argument("--shard-id", type=int, default=0, help="the part to decode, from 0")
+    parser.epilog = (
+        "An --output that ends in .csv, .tsv, .jsonl, .json, .parquet or .xlsx gets the input's rows, "
+        "with the columns output, confidence and warnings added."
+    )
 
 
 def run(args: argparse.Namespace) -> None:
-    from pgn_fairseq.corpus import read_texts
-
     require("num_shards", args.num_shards, 1)
     require("shard_id", args.shard_id, 0, args.num_shards)
-    as_json = args.json or (args.output or "").lower().endswith(".jsonl")
-    if args.nbest > 1 and not as_json:
-        raise PgnError("--nbest needs --json, since plain output has one line for each input.")
-    settings = search_settings(args) | ({} if args.batch_size is None else {"batch_size": args.batch_size})
+    file = Input(args.input, args.encoding)
+    form = _output_form(args, file)
+    selection = replace(source_selection(args), whole_rows=form == "table")
+    table = open_table(file.rereadable() if form == "table" or args.num_shards > 1 else file, selection)
+    if args.num_shards > 1:
+        table = _shard(table, args.shard_id, args.num_shards)
+    results = _results(args, (text_of(row, selection) for row in table.rows()))
+    if args.output not in (None, "-") and sys.stderr.isatty():
+        results = _with_progress(results, table)
+    if form == "table":
+        _write_table(args, table, results)
+        return
     with output_stream(args) as stream:
-        model = load(args.checkpoint, args.device)
-        texts = read_texts(args.input, args.source_field, args.encoding)
-        if args.num_shards > 1:
-            texts = _shard(texts, args.shard_id, args.num_shards)
-        # Someone who types a line should not wait for a batch to fill.
-        groups = ([text] for text in texts) if args.input == "-" and sys.stdin.isatty() else [texts]
-        for result in chain.from_iterable(model.results(g, nbest=args.nbest, **settings) for g in groups):
-            print(_as_json(result) if as_json else to_line(result.outputs[0].text), file=stream, flush=True)
+        for result in results if form == "json" else _with_warnings_told(results):
+            print(_as_json(result) if form == "json" else to_line(result.text), file=stream, flush=True)
+
+
+def _output_form(args: argparse.Namespace, file: Input) -> str:
+    """One of "text", "json" and "table"."""
+    writer = table_format(args.output or "")
+    if args.json and writer not in (None, "json_values"):
+        raise PgnError(f"--json writes JSON Lines, which {args.output} is not. Leave out --json.")
+    is_lines = format_suffix(args.output or "") in (".jsonl", ".ndjson")
+    is_plain_input = file.suffix not in FORMATS and args.source_field is None and not file.is_folder
+    if args.json or (is_lines and (is_plain_input or args.nbest > 1)):
+        return "json"
+    if args.nbest > 1:
+        raise PgnError("--nbest needs --json, since other output has one text for each input.")
+    return "table" if writer else "text"
+
+
+def _shard(table: Table, index: int, count: int) -> Table:
+    """Consecutive parts, so that `cat` joins their outputs."""
+    total = sum(1 for _ in table.rows())
+    return replace(
+        table, rows=lambda: islice(table.rows(), index * total // count, (index + 1) * total // count)
+    )
+
+
+def _results(args: argparse.Namespace, texts: Iterable[str]) -> Iterator["Result"]:
+    model = load(args.checkpoint, args.device)
+    settings = search_settings(args) | ({} if args.batch_size is None else {"batch_size": args.batch_size})
+    # Someone who types a line should not wait for a batch to fill.
+    groups = ([text] for text in texts) if args.input == STDIN and sys.stdin.isatty() else [texts]
+    yield from chain.from_iterable(model.results(group, nbest=args.nbest, **settings) for group in groups)
+
+
+def _with_progress(results: Iterator["Result"], table: Table) -> Iterator["Result"]:
+    from tqdm import tqdm
+
+    total = None if table.file.is_pipe else sum(1 for _ in table.rows())
+    yield from tqdm(results, total=total, unit=" texts", leave=False, smoothing=0)
+
+
+def _with_warnings_told(results: Iterator["Result"]) -> Iterator["Result"]:
+    """The first inputs with each warning as they come, and its count at the end."""
+    counts: defaultdict[str, int] = defaultdict(int)
+    for number, result in enumerate(results, 1):
+        warnings = [warning for warning in result.warnings if warning != "truncated"]  # The model tells that.
+        for warning in warnings:
+            counts[warning] += 1
+        if named := [warning for warning in warnings if counts[warning] <= _INPUTS_NAMED]:
+            tell(f"input {number}: {', '.join(named)}")
+        yield result
+    for warning, count in counts.items():
+        if count > _INPUTS_NAMED:
+            tell(f"{count:,} inputs in all: {warning}. --json, or a table as --output, shows each.")
+
+
+def _write_table(args: argparse.Namespace, table: Table, results: Iterator["Result"]) -> None:
+    values = ((result.text, result.confidence, list(result.warnings)) for result in results)
+    with output_file(args) as path:
+        names = write_table(path, args.output, table, _NEW_COLUMNS, values).names
+    if names != list(_NEW_COLUMNS):
+        tell(f"{args.output}: the new columns are {', '.join(names)}, since a usual name was taken")
+    if any(map(any, table.titles)) and table_format(args.output) in ("json_values", "parquet"):
+        tell(f"{args.output}: this format has no place for the titles above the header")
 
 
 def _as_json(result: "Result") -> str:
-    outputs = [output._asdict() for output in result.outputs]
-    return json.dumps({**outputs[0], "truncated": result.truncated, "nbest": outputs}, ensure_ascii=False)
-
-
-def _shard(texts: Iterable[str], index: int, count: int) -> Iterator[str]:
-    """Consecutive parts, so that `cat` joins their outputs. The texts wait on disk while they are counted."""
-    with tempfile.TemporaryFile("w+") as spool:
-        total = sum(bool(spool.write(json.dumps(text) + "\n")) for text in texts)
-        spool.seek(0)
-        yield from map(json.loads, islice(spool, index * total // count, (index + 1) * total // count))
+    outputs = [{"text": output.text, "score": output.score} for output in result.outputs]
+    facts = {"truncated": result.truncated, "confidence": result.confidence, "warnings": result.warnings}
+    return json.dumps({**outputs[0], **facts, "nbest": outputs}, ensure_ascii=False)

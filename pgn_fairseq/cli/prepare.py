@@ -5,11 +5,12 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
+from pgn_fairseq.cli.table_flags import add_header_argument, add_list_argument
 from pgn_fairseq.text.tokenizers import TOKENIZER_NAMES
 
 _SPLIT_HELP = {
-    "train": "two text files (sources, then targets), or tables (CSV, TSV, JSON, JSON Lines, Parquet, xlsx), "
-    "or a folder of tables, .story files or tf.Example chunks; text may be gzipped",
+    "train": "two text files (sources, then targets), or tables (CSV, TSV, JSON, JSON Lines, Parquet, xlsx, "
+    "TMX), or a folder of tables, .story files or tf.Example chunks; files may be compressed",
     "valid": "as --train; by default split off the training pairs",
     "test": "as --train; split off the training pairs if --valid is too",
 }
@@ -21,12 +22,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             f"--{split}", nargs="+", action="extend", required=split == "train", metavar="PATH", help=text
         )
     parser.add_argument("--out", type=Path, required=True, metavar="DATA", help="the folder to write")
-    for side in ("source", "target"):
-        parser.add_argument(
-            f"--{side}-field",
-            metavar="NAME",
-            help=f"the {side}'s column: its name, or its number from 1 (default: the obvious one)",
-        )
+    parser.add_argument(
+        "--source-field",
+        metavar="NAME",
+        help="the source's column: its name, or its number from 1 (default: the obvious one)",
+    )
+    parser.add_argument(
+        "--target-field",
+        metavar="NAME",
+        action="append",
+        help="as --source-field; repeat it for alternatives",
+    )
+    add_header_argument(parser)
+    add_list_argument(parser)
     parser.add_argument("--encoding", default="utf-8", help="of the input files (default: utf-8)")
     parser.add_argument(
         "--tokenizer",

@@ -2,12 +2,12 @@
 
 import argparse
 import json
-from collections.abc import Iterable
-from typing import TypeVar
 
+from pgn_fairseq.cli.table_flags import add_header_argument, add_list_argument, tell
 from pgn_fairseq.errors import PgnError
-
-Row = TypeVar("Row")
+from pgn_fairseq.tables.fields import OUTPUT, SOURCE, TARGET, Field, Selection
+from pgn_fairseq.tables.scored import Scored, Wanted, read_scored
+from pgn_fairseq.tables.streams import STDIN, Input
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,47 +17,61 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--reference", metavar="FILE", action="append", required=True, help="repeat it for several references"
     )
-    add("--reference-field", metavar="NAME", help="the field of a table; a list there is several references")
-    add("--source", metavar="FILE", help="also give the lead-3 baseline and the rates of novel n-grams")
-    add("--source-field", metavar="NAME", help="the field of --source, if it is a table")
+    add(
+        "--reference-field",
+        metavar="NAME",
+        action="append",
+        help="the field of a table; repeat it for several",
+    )
+    add("--source", metavar="FILE", help="also give a trivial baseline, and count what the outputs invent")
+    add("--source-field", metavar="NAME", help="the field of --source or, without that, of --reference")
+    add("--compare", metavar="OUTPUT", help="another system's texts: test whether the two differ")
+    add("--compare-field", metavar="NAME", help="the field of --compare, if it is a table")
     add("--lowercase", action="store_true", help="ignore case in BLEU and chrF, as ROUGE always does")
     add("--encoding", default="utf-8", help="of --reference and --source (default: utf-8, as OUTPUT is)")
+    add_header_argument(parser)
+    add_list_argument(parser)
     add("--json", action="store_true", help="print one JSON object")
 
 
 def run(args: argparse.Namespace) -> None:
-    from pgn_fairseq.corpus import read_references, read_texts
+    from pgn_fairseq.scoring.compare import compare
     from pgn_fairseq.scoring.report import score
-    from pgn_fairseq.scoring.table import format_report
+    from pgn_fairseq.scoring.table import format_comparison, format_report
 
-    if [args.output, args.source, *args.reference].count("-") > 1:
+    outputs, references, sources = _read(args)
+    if args.compare:
+        comparison = compare(outputs[0], outputs[1], references, args.lowercase)
+        print(json.dumps(comparison) if args.json else format_comparison(comparison))
+    else:
+        report = score(outputs[0], references, sources, args.lowercase)
+        print(json.dumps(report) if args.json else format_report(report))
+
+
+def _read(args: argparse.Namespace) -> Scored:
+    if [args.output, args.compare, args.source, *args.reference].count(STDIN) > 1:
         raise PgnError("only one file can come from standard input. Give the others by name.")
-    if args.source_field and not args.source:
-        raise PgnError("--source-field needs --source, which may name the same file as --reference.")
-    outputs = list(read_texts(args.output, args.output_field))
-    if not outputs:
-        raise PgnError(f"{_name(args.output)} is empty, so there is nothing to score.")
+    if args.compare_field and not args.compare:
+        raise PgnError("--compare-field needs --compare, which may name the same file as OUTPUT.")
 
-    def one_for_each_output(path: str, rows: Iterable[Row]) -> list[Row]:
-        found = list(rows)
-        if len(found) != len(outputs):
-            raise PgnError(
-                f"{_name(args.output)} has {len(outputs)} texts but {_name(path)} has {len(found)}. "
-                "They must match line for line; write a line break inside a text as ' <n> '."
-            )
-        return found
+    def wanted(path: str, names: str | None, flag: str) -> Wanted:
+        is_also_input = path in (args.source, *args.reference)
+        return Wanted(Input(path, args.encoding if is_also_input else "utf-8"), Field.of(OUTPUT, names, flag))
 
-    files = [
-        one_for_each_output(path, read_references(path, args.reference_field, args.encoding))
-        for path in args.reference
+    outputs = [wanted(args.output, args.output_field, "--output-field")]
+    if args.compare:
+        outputs.append(wanted(args.compare, args.compare_field, "--compare-field"))
+    # `--reference a --reference-field x --reference b --reference-field y` pairs them up.
+    names = args.reference_field or []
+    each = [[name] for name in names] if len(names) == len(args.reference) else [names] * len(args.reference)
+    references = [
+        Wanted(Input(path, args.encoding), Field(TARGET, own, "--reference-field"))
+        for path, own in zip(args.reference, each, strict=True)
     ]
-    references = [[text for own in row for text in own] for row in zip(*files, strict=True)]
-    sources = None
-    if args.source:
-        sources = one_for_each_output(args.source, read_texts(args.source, args.source_field, args.encoding))
-    report = score(outputs, references, sources, args.lowercase)
-    print(json.dumps(report) if args.json else format_report(report))
-
-
-def _name(path: str) -> str:
-    return "standard input" if path == "-" else path
+    return read_scored(
+        outputs,
+        references,
+        Input(args.source, args.encoding) if args.source else None,
+        Field.of(SOURCE, args.source_field, "--source-field"),
+        Selection((), tell, args.no_header, args.join_lists),
+    )

@@ -4,7 +4,7 @@ import argparse
 from itertools import islice
 
 from pgn_fairseq import load
-from pgn_fairseq.cli.decoding import add_decoding_arguments, output_stream
+from pgn_fairseq.cli.decoding import add_decoding_arguments, input_texts, output_stream
 from pgn_fairseq.cli.search_flags import search_settings
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.spec.bounds import require
@@ -18,16 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from pgn_fairseq.corpus import read_texts
     from pgn_fairseq.viewer.page import render_page
 
     if args.first is not None:
         require("first", args.first, 1, MAX_TEXTS + 1)
     with output_stream(args) as stream:
         model = load(args.checkpoint, args.device)
-        texts = list(
-            islice(read_texts(args.input, args.source_field, args.encoding), args.first or MAX_TEXTS + 1)
-        )
+        texts = list(islice(input_texts(args), args.first or MAX_TEXTS + 1))
         name = "standard input" if args.input == "-" else args.input
         if not texts:
             raise PgnError(f"{name} holds no text. Give one text a line.")

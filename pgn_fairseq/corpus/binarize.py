@@ -3,12 +3,14 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from array import array
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -17,7 +19,7 @@ from numpy.typing import NDArray
 
 from pgn_fairseq.corpus.spool import Spool
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.spec.limits import MAX_SOURCE_TOKENS, MAX_TARGET_TOKENS
+from pgn_fairseq.spec.limits import MAX_PAIR_AREA, MAX_SOURCE_TOKENS, MAX_TARGET_TOKENS
 from pgn_fairseq.text.symbols import EOS, SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import Tokenizer, tokenizer_from_settings
 
@@ -40,7 +42,8 @@ def encode_batch(tokenizer: Tokenizer, batch: Spool) -> EncodedBatch:
     numbers = numbering()
     ids = [array("i"), array("i")]
     sizes: list[list[int]] = [[], []]
-    for place, *texts in batch:
+    for pair in batch:
+        place, texts = pair.place, [pair.source, *pair.targets, ""]  # The ids hold a source's first target.
         for side, (name, limit) in enumerate(_LIMITS.items()):
             tokens = tokenizer.encode(texts[side])
             if len(tokens) > limit:
@@ -51,6 +54,12 @@ def encode_batch(tokenizer: Tokenizer, batch: Spool) -> EncodedBatch:
             ids[side].extend(map(numbers.__getitem__, tokens))
             ids[side].append(EOS)
             sizes[side].append(len(tokens) + 1)
+        source, target = (side[-1] - 1 for side in sizes)
+        if source * target > MAX_PAIR_AREA:
+            raise PgnError(
+                f"{place}: {source:,} source tokens times {target:,} target tokens is past the limit of "
+                f"{MAX_PAIR_AREA:,}. Split or remove the pair."
+            )
     return EncodedBatch(list(numbers), [np.frombuffer(side, np.intc) for side in ids], sizes)
 
 
@@ -66,12 +75,8 @@ def encode_batches(tokenizer: Tokenizer, batches: Iterable[Spool], workers: int)
     pending: deque[Future[EncodedBatch]] = deque()
     try:
         for batch in batches:
-            # Workers start within `submit` and inherit the block. Ctrl-C reaches all; only we should react.
-            blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-            try:
+            with _interrupts_held():  # Workers start within `submit`, and inherit that.
                 pending.append(pool.submit(_encode_in_worker, batch))
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
             if len(pending) > 2 * workers:
                 yield pending.popleft().result()
         while pending:
@@ -84,11 +89,25 @@ def encode_batches(tokenizer: Tokenizer, batches: Iterable[Spool], workers: int)
         pool.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Ctrl-C reaches the workers too, and only their parent should react."""
+    if sys.platform == "win32":  # It has no signal masks, so a worker is exposed while it starts.
+        yield
+        return
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+
 _worker_tokenizer: Tokenizer
 
 
 def _start_worker(settings: dict[str, Any]) -> None:
     global _worker_tokenizer
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     _worker_tokenizer = tokenizer_from_settings(settings)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

@@ -3,6 +3,7 @@
 import glob
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,6 +63,8 @@ def _remove_leftovers(final: Path) -> None:
 
 
 def _is_running(process: int) -> bool:
+    if sys.platform == "win32":  # There, `os.kill` cannot ask without ending the process.
+        return True
     try:
         os.kill(process, 0)
     except (ProcessLookupError, OverflowError):

@@ -1,44 +1,41 @@
-"""The files that a folder stands for."""
+"""Which split each file of a folder belongs to, by its name."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
-from pgn_fairseq.corpus.formats import READERS
-from pgn_fairseq.corpus.streams import Input
 from pgn_fairseq.errors import PgnError
+from pgn_fairseq.tables.reading import entries
+from pgn_fairseq.tables.streams import format_suffix
 
-_SPLIT_NAMES = {
-    "train": re.compile(r"train(ing)?(?![a-z])", re.IGNORECASE),
-    "valid": re.compile(r"(val|valid|validation|dev)(?![a-z])", re.IGNORECASE),
-    "test": re.compile(r"test(?![a-z])", re.IGNORECASE),
-}
-SPLITS = tuple(_SPLIT_NAMES)
-
-
-def _entries(folder: Path) -> list[Path]:
-    """In a fixed order, without hidden files and Excel's lock files."""
-    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "~$")))
+SPLITS = ("train", "valid", "test")
+_SPLIT_WORD = re.compile(
+    r"(?:(?P<train>train(?:ing)?)|(?P<valid>e?val(?:idation|id|uation)?|dev(?:elopment|el)?)|(?P<test>test(?:ing)?))"
+    r"(?:data)?(?:set|split)?"
+)
 
 
-def _suffix(path: Path) -> str:
-    return Input(str(path)).suffix
-
-
-def tables_in(folder: Path) -> list[str]:
-    """The files with fields that lie directly in a folder."""
-    entries = _entries(folder)
-    tables = [str(entry) for entry in entries if _suffix(entry) in READERS and entry.is_file()]
-    if not tables:
-        names = ", ".join(entry.name for entry in entries[:10]) or "nothing"
-        raise PgnError(f"{folder} holds no tables, stories or chunks, but {names}. Name the files to read.")
-    return tables
-
-
-def files_by_split(folder: Path) -> dict[str, list[str]]:
-    """The files named for a split, such as train.csv, val_000.bin or test/*.story."""
-    found: dict[str, list[str]] = {}
-    for entry in _entries(folder):
-        for split, name in _SPLIT_NAMES.items():
-            if name.match(entry.name) and _suffix(entry) != ".story":  # A story may be about a train.
-                found.setdefault(split, []).extend(tables_in(entry) if entry.is_dir() else [str(entry)])
-    return found
+def entries_by_split(folder: Path) -> dict[str, list[Path]]:
+    """Those named for a split, such as train.csv, val_000.bin, Pets-TestSet.csv or test/."""
+    mentions: dict[Path, list[tuple[str, str, bool]]] = {}
+    siblings = defaultdict(set)  # The splits among the names that differ only in that word.
+    for entry in entries(folder):
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", entry.name).lower()
+        # A story may be about a train.
+        for word in _SPLIT_WORD.finditer(name) if format_suffix(name) != ".story" else ():
+            before, after, split = name[: word.start()], name[word.end() :], str(word.lastgroup)
+            is_whole_word = not re.search("[a-z]", before[-1:] + after[:1])
+            mentions.setdefault(entry, []).append((split, rest := f"{before}/{after}", is_whole_word))
+            siblings[rest].add(split)
+    found = defaultdict(list)
+    for entry, own in mentions.items():
+        splits = {split for split, rest, _ in own if len(siblings[rest]) > 1}
+        splits = splits or {split for split, _, is_whole_word in own if is_whole_word}
+        if len(splits) > 1:
+            raise PgnError(
+                f"{entry} could be for {' or '.join(sorted(splits))}. "
+                "Name each split's files with --train, --valid and --test."
+            )
+        for split in splits:
+            found[split].append(entry)
+    return dict(found)

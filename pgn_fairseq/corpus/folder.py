@@ -10,8 +10,9 @@ import numpy as np
 from pgn_fairseq.corpus.dictionary import read_dictionary
 from pgn_fairseq.corpus.indexed import Ids, IndexedTexts, Texts, damaged, starts
 from pgn_fairseq.corpus.manifest import MANIFEST, PAIR_COUNTS, Manifest
-from pgn_fairseq.corpus.streams import read_lines
 from pgn_fairseq.errors import PgnError
+from pgn_fairseq.tables.formats.text import references_from_line
+from pgn_fairseq.tables.streams import read_lines
 from pgn_fairseq.text.lines import from_line
 from pgn_fairseq.text.space import SpaceTokenizer, escape
 from pgn_fairseq.text.symbols import EOS, LINE_BREAK, SPECIAL_WORDS
@@ -30,7 +31,7 @@ class Split(NamedTuple):
 
 class Example(NamedTuple):
     source: str
-    references: list[str]  # Empty if the split has no targets.
+    references: list[str]  # Empty if the split has no targets. The ids hold the first.
 
 
 class _RawTexts:
@@ -113,11 +114,24 @@ class PreparedFolder:
     def examples(self, split: str) -> list[Example]:
         """One for each text of `split(name)`, in its order: as typed, or else decoded from the ids."""
         sources, targets = self.split(split)
-        if not self._manifest or f"{split}.source.txt" not in self._manifest.files or self.source_lang != "src":
-            references = [[text] for text in self._decoded(targets)] if targets else [[] for _ in sources.sizes]
+        if (
+            not self._manifest
+            or f"{split}.source.txt" not in self._manifest.files
+            or self.source_lang != "src"
+        ):
+            references = (
+                [[text] for text in self._decoded(targets)] if targets else [[] for _ in sources.sizes]
+            )
             return list(map(Example, self._decoded(sources), references))
         lines = [read_lines(self._verified(f"{split}.{side}.txt")) for side in ("source", "target")]
-        return [Example(from_line(source), [from_line(target)]) for source, target in zip(*lines, strict=True)]
+        has_several = self._manifest.format_version > 1
+        return [
+            Example(
+                from_line(source),
+                (references_from_line(target) or [""]) if has_several else [from_line(target)],
+            )
+            for source, target in zip(*lines, strict=True)
+        ]
 
     def pair_counts(self) -> Ids:
         """In how many training pairs each word occurs."""

@@ -2,6 +2,8 @@
 
 import os
 import struct
+import sys
+import threading
 import weakref
 from pathlib import Path
 from typing import Any, Protocol
@@ -20,6 +22,7 @@ _MAGIC = b"MMIDIDX\0\0"
 _ID_TYPES = {1: "<u1", 2: "<i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2", 9: "<u4", 10: "<u8"}
 _WRITTEN_CODE = 4
 WRITTEN_TYPE = np.dtype(_ID_TYPES[_WRITTEN_CODE])
+_SEEKING = threading.Lock()
 
 
 class Texts(Protocol):
@@ -82,11 +85,18 @@ class IndexedTexts:
                 raise damaged(prefix.parent, f"{path.name} is missing")
         self._id_type, self.sizes, self._offsets = _read_index(Path(f"{prefix}.idx"))
         # Held open, so that a running training keeps its data when the folder is prepared again.
-        self._file = os.open(self._path, os.O_RDONLY)
+        self._file = os.open(self._path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         weakref.finalize(self, os.close, self._file)
         found, expected = os.fstat(self._file).st_size, int(self.sizes.sum()) * self._id_type.itemsize
         if found != expected:
             raise damaged(self._path, f"it has {found:,} bytes where its index expects {expected:,}")
+
+    def _read(self, length: int, offset: int) -> bytes:
+        if sys.platform != "win32":  # Forked processes share the file's position, so it must not move.
+            return os.pread(self._file, length, offset)
+        with _SEEKING:
+            os.lseek(self._file, offset, os.SEEK_SET)
+            return os.read(self._file, length)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return IndexedTexts, (self._prefix, self._new_ids)
@@ -96,7 +106,7 @@ class IndexedTexts:
 
     def __getitem__(self, index: int) -> Ids:
         length = int(self.sizes[index]) * self._id_type.itemsize
-        content = os.pread(self._file, length, int(self._offsets[index]))
+        content = self._read(length, int(self._offsets[index]))
         if len(content) != length:
             raise damaged(self._path, f"it ends within text {index + 1:,}")
         ids = np.frombuffer(content, self._id_type).astype(np.int64)

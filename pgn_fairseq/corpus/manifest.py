@@ -12,7 +12,7 @@ from pgn_fairseq.errors import PgnError
 MANIFEST = "pgn.json"
 PAIR_COUNTS = "pair_counts.bin"
 FORMAT = "pgn_fairseq prepared folder"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # In version 1, a source has one reference, and `<or>` is a word like any other.
 
 
 def checksum(path: Path) -> int:
@@ -27,6 +27,7 @@ def checksum(path: Path) -> int:
 class Manifest:
     tokenizer: dict[str, Any]
     files: dict[str, int]  # Name to CRC-32.
+    format_version: int = FORMAT_VERSION
 
     def write(self, folder: Path) -> None:
         content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
@@ -47,9 +48,9 @@ class Manifest:
                 f"{path} has format version {version}, and this pgn_fairseq reads up to {FORMAT_VERSION}. "
                 "Upgrade pgn_fairseq, or prepare the data again with this one."
             )
-        if version != FORMAT_VERSION or not isinstance(tokenizer, dict) or not isinstance(files, dict):
+        if version not in (1, 2) or not isinstance(tokenizer, dict) or not isinstance(files, dict):
             raise damaged(path, "its version, tokenizer or list of files is missing")
-        return cls(tokenizer, files)
+        return cls(tokenizer, files, version)
 
     def verify(self, path: Path) -> None:
         """Refuse a listed file that is not as it was written."""

@@ -3,7 +3,6 @@
 import os
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,14 +12,14 @@ from tqdm import tqdm
 from pgn_fairseq.corpus.binarize import BATCH_CHARACTERS, EncodedBatch, encode_batches
 from pgn_fairseq.corpus.destination import whole_folder
 from pgn_fairseq.corpus.discovery import SPLITS
-from pgn_fairseq.corpus.fields import SOURCE, TARGET, Field, Selection
 from pgn_fairseq.corpus.holdout import hold_out
-from pgn_fairseq.corpus.pairs import Pair, find_inputs, read_pairs
+from pgn_fairseq.corpus.pairs import Pair, are_parallel, find_inputs, read_pairs
 from pgn_fairseq.corpus.report import Intake, describe
 from pgn_fairseq.corpus.spool import Spool
-from pgn_fairseq.corpus.streams import STDIN, Input
 from pgn_fairseq.corpus.writer import FolderWriter
 from pgn_fairseq.errors import PgnError
+from pgn_fairseq.tables.fields import SOURCE, TARGET, Field, Selection
+from pgn_fairseq.tables.streams import STDIN, Input
 from pgn_fairseq.text.tokenizers import Tokenizer, tokenizer_from_settings
 
 _SENTENCEPIECE_SAMPLE = 20_000_000  # Characters.
@@ -31,12 +30,14 @@ _MOST_WORKERS = 8  # The parent, which merges their words, cannot keep up with m
 @dataclass(frozen=True)
 class PrepareConfig:
     source_field: str | None = None
-    target_field: str | None = None
+    target_field: str | Sequence[str] | None = None
     encoding: str = "utf-8"
     tokenizer: str = "word"
     lowercase: bool = False
     sentencepiece_size: int | None = None
     workers: int | None = None
+    no_header: bool = False
+    join_lists: bool = False
 
     def __post_init__(self) -> None:
         if self.sentencepiece_size is not None and self.tokenizer != "sentencepiece":
@@ -52,10 +53,10 @@ def prepare(
 ) -> None:
     """Write the folder `out` from the paths of "train" and, if given, of "valid" and "test"."""
     fields = (
-        Field(SOURCE, config.source_field, "--source-field"),
-        Field(TARGET, config.target_field, "--target-field"),
+        Field.of(SOURCE, config.source_field, "--source-field"),
+        Field.of(TARGET, config.target_field, "--target-field"),
     )
-    selection = Selection(fields, tell)
+    selection = Selection(fields, tell, config.no_header, config.join_lists)
     inputs = find_inputs(paths, selection, config.encoding)
     files = [Path(file.path) for split in inputs.values() for file in split if file.path != STDIN]
     # Beside the output, because /tmp is often small or held in memory.
@@ -82,38 +83,42 @@ def _progress(label: str, items: Iterable[Pair] | None = None, total: int | None
 def _take_in(
     inputs: dict[str, list[Input]], selection: Selection, scratch: Path
 ) -> tuple[dict[str, Spool], Intake]:
-    skipped: Counter[str] = Counter()
-    first_skipped: dict[str, str] = {}
+    intake = Intake()
 
-    def complete(pairs: Iterable[Pair]) -> Iterator[Pair]:
+    def usable(split: str, pairs: Iterable[Pair]) -> Iterator[Pair]:
         for pair in pairs:
-            if pair.source and pair.target:
+            if pair.fault:
+                intake.skip(split, pair.fault, pair.place)
+            elif split != "train":
                 yield pair
-                continue
-            reason = (
-                "an empty target" if pair.source else "an empty source" if pair.target else "both sides empty"
-            )
-            skipped[reason] += 1
-            first_skipped.setdefault(reason, pair.place)
+            elif pair.source and pair.targets:  # In training, each alternative is a pair.
+                yield from (pair._replace(targets=[target]) for target in pair.targets)
+            else:
+                side = "an empty target" if pair.source else "an empty source"
+                intake.skip(split, side if pair.source or pair.targets else "both sides empty", pair.place)
 
     splits = {}
     for name, files in inputs.items():
         with _progress(f"reading {name}", read_pairs(files, selection)) as pairs:
-            splits[name] = Spool.write(scratch / name, complete(pairs) if name == "train" else pairs)
+            splits[name] = Spool.write(scratch / name, usable(name, pairs))
         if not splits[name]:
-            kind = "with both a source and a target" if name == "train" and skipped else f"for {name}"
+            kind = "with both a source and a target" if name == "train" and intake.skipped else f"for {name}"
             raise PgnError(
                 f"no pairs {kind} in {', '.join(map(str, files[:5]))}. Check the files and fields."
             )
     # Training needs validation pairs. A user who brings their own has decided on the test pairs too.
-    split_off = [] if "valid" in splits else [name for name in SPLITS if name not in splits]
-    if split_off:
+    if "valid" not in splits:
+        intake.split_off += [name for name in SPLITS if name not in splits]
         train = splits["train"]
-        splits |= {name: train.select(mask) for name, mask in hold_out(train.fingerprints, split_off).items()}
+        masks = hold_out(train.fingerprints, intake.split_off)
+        splits |= {name: train.select(mask) for name, mask in masks.items()}
+    for name in splits.keys() - {"train"}:
+        if not are_parallel(inputs.get(name, ())):  # Those stay line for line.
+            splits[name] = Spool.write(scratch / f"{name}.joined", splits[name].by_source())
     splits = {name: splits[name] for name in SPLITS if name in splits}
-    return splits, Intake(
-        skipped, first_skipped, split_off, {name: splits[name].fingerprints for name in splits}
-    )
+    for name, spool in splits.items():
+        intake.fingerprints[name], intake.references[name] = spool.fingerprints, spool.targets
+    return splits, intake
 
 
 def _tokenizer(config: PrepareConfig, train: Spool) -> Tokenizer:
@@ -122,7 +127,7 @@ def _tokenizer(config: PrepareConfig, train: Spool) -> Tokenizer:
     from pgn_fairseq.text.subword import train_sentencepiece
 
     sample = train.select(slice(None, None, 1 + train.characters // _SENTENCEPIECE_SAMPLE))
-    texts = (text for pair in sample for text in (pair.source, pair.target))
+    texts = (text for pair in sample for text in (pair.source, *pair.targets))
     return train_sentencepiece(texts, config.lowercase, config.sentencepiece_size)
 
 

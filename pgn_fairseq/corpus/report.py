@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +15,20 @@ from pgn_fairseq.corpus.indexed import Texts
 _FEWEST_PAIRS = 2
 
 
-@dataclass(frozen=True)
+@dataclass
 class Intake:
     """What reading found out, and the folder does not record."""
 
-    skipped: Counter[str]  # Training pairs, by reason.
-    first_skipped: dict[str, str]  # The place of the first, by reason.
-    split_off: list[str]
-    fingerprints: dict[str, NDArray[np.uint64]]  # Of each split's sources.
+    skipped: Counter[str] = field(default_factory=Counter)  # By split and reason.
+    first_skipped: dict[str, str] = field(default_factory=dict)  # The place of the first.
+    split_off: list[str] = field(default_factory=list)
+    fingerprints: dict[str, NDArray[np.uint64]] = field(default_factory=dict)  # Of each split's sources.
+    references: dict[str, int] = field(default_factory=dict)  # Of all sources of each split.
+
+    def skip(self, split: str, reason: str, place: str) -> None:
+        kind = f"{'training' if split == 'train' else split} pair(s) with {reason}"
+        self.skipped[kind] += 1
+        self.first_skipped.setdefault(kind, place)
 
 
 def describe(path: Path, intake: Intake) -> str:
@@ -44,10 +50,8 @@ def describe(path: Path, intake: Intake) -> str:
     ]
     if intake.split_off:
         lines.append(f"Split off from the training pairs: {' and '.join(intake.split_off)}.")
-    for reason, count in intake.skipped.items():
-        lines.append(
-            f"Skipped {count:,} training pair(s) with {reason}; the first is {intake.first_skipped[reason]}."
-        )
+    for kind, count in intake.skipped.items():
+        lines.append(f"Skipped {count:,} {kind}; the first is {intake.first_skipped[kind]}.")
     if not intake.skipped:
         lines.append("Skipped no pairs.")
     lines.append(
@@ -83,6 +87,8 @@ def _held_out(name: str, split: Split, known: NDArray[np.bool_], intake: Intake)
         f"{(unknown - copyable) / max(1, total):.1%} are out of reach.",
         f"{name}: overlap of sources: {', '.join(shared)}.",
     ]
+    if intake.references[name] > (split.target.sizes > 1).sum():
+        lines.append(f"{name}: kept {intake.references[name]:,} references of {len(split.source):,} sources.")
     if empty := int(((split.source.sizes == 1) | (split.target.sizes == 1)).sum()):
         lines.append(f"{name}: kept {empty:,} pair(s) with an empty side, so that lines stay in step.")
     return lines

@@ -4,6 +4,7 @@ import pickle
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,9 @@ from numpy.typing import NDArray
 from pgn_fairseq.corpus.holdout import fingerprint
 from pgn_fairseq.corpus.pairs import Pair
 
-_ROW = np.dtype([("offset", np.int64), ("characters", np.int64), ("fingerprint", np.uint64)])
+_ROW = np.dtype(
+    [("offset", np.int64), ("characters", np.int64), ("targets", np.int64), ("fingerprint", np.uint64)]
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,8 @@ class Spool:
         rows = array("Q")
         with path.open("wb") as file:
             for pair in pairs:
-                rows.extend([file.tell(), len(pair.source) + len(pair.target), fingerprint(pair.source)])
+                characters = len(pair.source) + sum(map(len, pair.targets))
+                rows.extend([file.tell(), characters, len(pair.targets), fingerprint(pair.source)])
                 pickle.dump(tuple(pair), file)
         return cls(path, np.frombuffer(rows, _ROW))
 
@@ -37,8 +41,25 @@ class Spool:
     def fingerprints(self) -> NDArray[np.uint64]:
         return self.rows["fingerprint"]
 
-    def select(self, which: NDArray[np.bool_] | slice) -> "Spool":
+    @property
+    def targets(self) -> int:
+        return int(self.rows["targets"].sum())
+
+    def select(self, which: NDArray[np.bool_] | list[int] | slice) -> "Spool":
         return replace(self, rows=self.rows[which])
+
+    def by_source(self) -> Iterator[Pair]:
+        """Each source once, where it first stood, with the targets of all its pairs."""
+        indices: dict[bytes | int, list[int]] = {}
+        for index, pair in enumerate(self):
+            indices.setdefault(blake2b(pair.source.encode()).digest() if pair.source else index, []).append(
+                index
+            )
+        for own in indices.values():
+            pairs = list(self.select(own))
+            yield pairs[0]._replace(
+                targets=list(dict.fromkeys(text for pair in pairs for text in pair.targets))
+            )
 
     def batches(self, characters: int) -> Iterator["Spool"]:
         """Consecutive parts of about that many characters."""

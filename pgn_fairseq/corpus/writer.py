@@ -15,6 +15,7 @@ from pgn_fairseq.corpus.folder import Split, count_pairs
 from pgn_fairseq.corpus.indexed import WRITTEN_TYPE, IndexedTexts, write_index
 from pgn_fairseq.corpus.manifest import PAIR_COUNTS, Manifest, checksum
 from pgn_fairseq.corpus.pairs import Pair
+from pgn_fairseq.tables.formats.text import references_to_line
 from pgn_fairseq.text.lines import to_line
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import Tokenizer
@@ -54,7 +55,7 @@ class FolderWriter:
         ):
             for pair in pairs:
                 print(to_line(pair.source), file=sources)
-                print(to_line(pair.target), file=targets)
+                print(references_to_line(pair.targets), file=targets)
 
     def finish(self, tokenizer: Tokenizer) -> None:
         words, counts = list(self._numbers), self._training_counts()

@@ -1,4 +1,6 @@
 import errno
+import gzip
+import json
 import os
 import re
 import shutil
@@ -9,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from places import ROOT
+from places import CORPORA, FIXTURES, ROOT
 
 from pgn_fairseq.cli.main import main
 from pgn_fairseq.corpus import prepare as steps
@@ -18,7 +20,7 @@ from pgn_fairseq.corpus.folder import PreparedFolder
 from pgn_fairseq.spec.limits import MAX_SOURCE_TOKENS
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
 
-REAL_DATA = ROOT.parent / "shared/data"
+TABLES = FIXTURES / "tables"
 PAIRS = [(f"Guest{n} saw <s> the mill, then the sea.", f"Guest{n} saw it.") for n in range(40)]
 
 
@@ -130,6 +132,64 @@ def test_a_folder_supplies_its_splits():
     assert stored("data", "test") == [PAIRS[0][::-1]]
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        "Pets-TrainingSet Pets-ValidationSet Pets-TestSet", "trainset devset testset",
+        "pets_train pets_val pets_test",
+        "petstrain petsvalid petstest", "speed_test_train speed_test_eval speed_test_test",
+        "TrainData dev.v2 2020-TEST",
+    ],
+)  # fmt: skip
+def test_the_splits_of_a_folder_are_known_by_their_names(names, capsys):
+    Path("corpus").mkdir()
+    for old, new in zip(("Training", "Validation", "Test"), names.split(), strict=True):
+        shutil.copy(TABLES / f"split-names/Pets-{old}Set.csv", f"corpus/{new}.csv")
+    Path("corpus/latest_contests.csv").touch()
+    assert prepare("--train corpus --out data") == 0
+    assert [len(stored("data", name)) for name in ("train", "valid", "test")] == [40, 10, 10]
+    assert "tell no split: latest_contests.csv" in capsys.readouterr().out
+
+
+def test_each_alternative_is_a_training_pair_and_validation_keeps_all(capsys):
+    listed = TABLES / "listed-references.jsonl"
+    assert prepare(f"--train {listed} --valid {listed} --out data") == 0
+    source = "Van 0 took salt to the north depot.\nIt was on time."
+    targets = ["Salt goes north in van 0.", "A van carried goods north.", "The north depot got a load."]
+    assert stored("data", "train")[:3] == [(source, target) for target in targets]
+    assert PreparedFolder("data").examples("valid")[0] == (source, targets)
+    assert "valid: kept 24 references of 8 sources" in capsys.readouterr().out
+    assert prepare(f"--train {listed} --out split") == 0
+    assert [len(references) for _, references in PreparedFolder("split").examples("test")] == [3]
+
+
+def test_the_rows_of_one_source_are_its_references():
+    rows = TABLES / "row-references.csv"
+    assert prepare(f"--train {rows} --valid {rows} --out data") == 0
+    assert [len(references) for _, references in PreparedFolder("data").examples("valid")] == [2, 3] * 3
+
+
+@pytest.mark.parametrize("flags", ["", "--target-field summary"])
+def test_one_summary_in_training_and_three_in_the_test(flags):
+    Path("a.csv").write_text("summary,source\n" + "".join(f"b{n},a{n}\n" for n in range(9)))
+    assert prepare(f"--train a.csv --test {TABLES}/numbered-references.jsonl {flags} --out data") == 0
+    assert [len(references) for _, references in PreparedFolder("data").examples("test")] == [3] * 8
+
+
+def test_cells_without_a_value_are_skipped_and_placed(capsys):
+    assert prepare(f"--train {TABLES}/error-cells.xlsx --valid {parallel('b', PAIRS[:1])} --out data") == 0
+    assert len(stored("data", "train")) == 6
+    report = capsys.readouterr().out
+    assert re.search("error #N/A; the first is .*row 8", report)
+    assert re.search("formula without a value.*row 9", report)
+
+
+def test_fields_name_the_endings_of_two_text_files():
+    files = parallel("a", PAIRS)
+    assert prepare(f"--train {files} --valid {files} --source-field tgt --out data") == 0
+    assert stored("data", "valid")[0] == PAIRS[0][::-1]
+
+
 def test_several_workers_write_the_same_folder(monkeypatch):
     monkeypatch.setattr(steps, "BATCH_CHARACTERS", 300)
     flags = f"--train {parallel('a', PAIRS)} --valid {parallel('b', PAIRS[:1])}"
@@ -146,6 +206,11 @@ def test_several_workers_write_the_same_folder(monkeypatch):
         ("--train a.src two.tgt", "a.src has 40 lines and two.tgt has 2"),
         ("--train two.src two.tgt", "too few to split off"),
         ("--train a.src a.tgt a.src", "cannot be read together"),
+        ("--train a.src a.tgt --source-field article", "have no fields"),
+        (
+            "--train wide.src wide.tgt --valid a.src a.tgt",
+            "wide.src, line 1: 99,990 source tokens times 40,000",
+        ),
         ("--train - -", "one file only"),
         ("--train a.src a.tgt --encoding klingon", '--encoding "klingon" is unknown'),
         ("--train a.src a.tgt --workers 0", "--workers"),
@@ -156,6 +221,7 @@ def test_several_workers_write_the_same_folder(monkeypatch):
 def test_bad_input_gets_one_message_and_leaves_nothing(capsys, arguments, message):
     parallel("a", PAIRS), parallel("two", PAIRS[:2]), parallel("empty", []), Path("empty.csv").touch()
     parallel("long", [("a", "b"), ("a " * (MAX_SOURCE_TOKENS + 1), "b")])
+    parallel("wide", [("a " * 99_990, "b " * 40_000)])
     before = set(os.listdir())
     assert prepare(f"{arguments} --out data") == 1
     assert message in capsys.readouterr().err
@@ -234,7 +300,7 @@ def test_the_script_runs_from_any_folder():
     assert len(stored("my data", "train")) == 36
 
 
-@pytest.mark.skipif(not REAL_DATA.is_dir(), reason="the real corpora are not in ../shared/data")
+@pytest.mark.skipif(not CORPORA.is_dir(), reason="the real corpora are not in ../shared/data")
 class TestRealCorpora:
     @pytest.mark.parametrize(
         ("files", "count"),
@@ -248,13 +314,22 @@ class TestRealCorpora:
         ],
     )
     def test_every_source_reads_as_it_was_typed(self, files, count):
-        paths = [str(REAL_DATA / name) for name in files.split()]
+        paths = [str(CORPORA / name) for name in files.split()]
         assert main(["prepare", "--train", *paths, "--valid", *paths, "--out", "data"]) == 0
         typed = [re.sub(" *\n *", "\n", re.sub(" +", " ", text.strip())) for text in read_texts(paths[0])]
         assert [source for source, _ in stored("data", "valid")] == typed
         assert len(typed) == count
 
+    @pytest.mark.parametrize(
+        ("name", "field"), [("scitldr/test.jsonl.gz", "target"), ("webnlg/test_seen.jsonl.gz", "references")]
+    )
+    def test_all_references_are_kept(self, name, field):
+        assert prepare(f"--train {parallel('a', PAIRS)} --test {CORPORA / name} --out data") == 0
+        with gzip.open(CORPORA / name) as file:
+            typed = [{text.strip() for text in json.loads(line)[field]} for line in file]
+        assert [set(references) for _, references in PreparedFolder("data").examples("test")] == typed
+
     def test_chunks_go_to_their_splits(self):
-        assert main(["prepare", "--train", str(REAL_DATA / "formats/chunked"), "--out", "data"]) == 0
+        assert main(["prepare", "--train", str(CORPORA / "formats/chunked"), "--out", "data"]) == 0
         assert [len(stored("data", name)) for name in ("train", "valid")] == [4, 2]
         assert all("\n" in target and "<s>" not in target for _, target in stored("data", "train"))

@@ -1,11 +1,13 @@
 """`pgn score` on files."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from places import FIXTURES
 
 from pgn_fairseq.cli.main import main
 
@@ -67,6 +69,73 @@ def test_outputs_may_be_a_field_of_a_table(capsys):
     assert json.loads(capsys.readouterr().out)["rouge1"] == 50
 
 
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        ("predictions.jsonl --reference predictions.jsonl", 'output is field "prediction"'),
+        ("numbered-references.out.txt --reference numbered-references.jsonl", '"summary2" and "summary3"'),
+        (
+            "numbered-references.out.txt"
+            + "".join(f" --reference numbered-references.jsonl --reference-field summary{n}" for n in "123"),
+            'target is field "summary1"',
+        ),
+        (
+            "tab-references.out.txt --reference tab-references.tsv --reference-field 1 --reference-field 2",
+            "1 and 2",
+        ),
+        (
+            "row-references.out.txt --reference row-references.csv --reference-field ref",
+            "15 rows are the references of 6",
+        ),
+        ("row-references.out.txt --reference row-references.csv --source row-references.csv", "of 6 sources"),
+        ("each-row.txt --reference row-references.csv --reference-field ref", "of 6 sources"),
+        ("each-row.txt --reference renamed.csv", "of 6 sources"),
+    ],
+)
+def test_all_references_are_used_and_the_choice_is_told(capsys, arguments, told):
+    shutil.copytree(FIXTURES / "tables", ".", dirs_exist_ok=True)
+    outputs = Path("row-references.out.txt").read_text().splitlines(keepends=True)
+    Path("each-row.txt").write_text("".join(line * n for line, n in zip(outputs, [2, 3] * 3, strict=True)))
+    Path("renamed.csv").write_text(Path("row-references.csv").read_text().replace("mr,ref", "facts,wording"))
+    assert main(["score", "--json", *arguments.split()]) == 0
+    printed = capsys.readouterr()
+    assert [json.loads(printed.out)[key] for key in KEYS] == pytest.approx([100] * 6)
+    assert told in printed.err
+
+
+def test_rows_of_one_category_are_not_pooled(capsys):
+    Path("kinds.csv").write_text("kind,summary\nnews,w x y z\nnews,a b c d e f\n")
+    assert report_of(capsys, "--reference kinds.csv")["rouge1"] == 0
+
+
+def test_an_empty_row_is_no_example(capsys):
+    Path("gap.csv").write_text("text,summary\ns,a b c d e f\n,\nt,w x y z\n")
+    assert report_of(capsys, "--reference gap.csv")["rouge1"] == 100
+    Path("out.txt").write_text("a b c d e f\n\nw x y z\n")
+    report = report_of(capsys, "--reference gap.csv --source gap.csv")
+    assert (report["rouge1"], report["examples"]) == (100, 2)
+
+
+def test_the_targets_of_a_prepared_folder_hold_all_references(capsys):
+    assert main(["prepare", *["--train", "test.jsonl", "--valid", "test.jsonl", "--out", "data"]]) == 0
+    capsys.readouterr()
+    report = report_of(capsys, "--reference data/valid.target.txt --source data/valid.source.txt")
+    assert [report[key] for key in KEYS] == pytest.approx([100] * 6)
+
+
+def test_lists_can_be_sentences(capsys):
+    assert report_of(capsys, "--reference test.jsonl --join-lists")["rouge1"] == pytest.approx(
+        (600 / 7 + 100) / 2
+    )
+
+
+def test_two_systems_are_compared(capsys):
+    flags = "--compare first.txt --reference test.jsonl"
+    assert [report_of(capsys, flags)["rouge1"][key] for key in ("a", "b", "difference")] == [100, 50, 50]
+    assert main(["score", "out.txt", *flags.split()]) == 0
+    assert "A - B" in capsys.readouterr().out
+
+
 def test_piped_outputs_give_a_table_with_settings_and_never_import_torch():
     script = "import sys; from pgn_fairseq.cli.main import main; main(); assert 'torch' not in sys.modules"
     command = [sys.executable, "-c", script, "score", "-", "--reference", "first.txt", "--source", "out.txt"]
@@ -85,12 +154,20 @@ def test_piped_outputs_give_a_table_with_settings_and_never_import_torch():
         ("out.txt --reference absent.txt", "absent.txt"),
         ("out.txt --reference test.jsonl --reference-field summary", "gold"),
         ("out.txt --reference first.txt --source-field text", "needs --source"),
+        ("test.jsonl --reference test.jsonl", "Say which to read with --output-field"),
+        ("out.txt --reference tabs.tsv", "once for each column of references"),
+        ("out.txt --reference tabs.txt", "has fields on every line"),
+        ("out.txt --reference error.csv", "line 3 has the spreadsheet error #N/A"),
+        ("out.txt --compare short.txt --reference first.txt", "short.txt has 1"),
         ("- --reference -", "standard input"),
     ],
 )
 def test_bad_input_gets_a_message_and_no_scores(capsys, arguments, message):
     Path("short.txt").write_text("one line\n")
     Path("empty.txt").touch()
+    Path("error.csv").write_text("summary\na\n#N/A\n")
+    for name in ("tabs.tsv", "tabs.txt"):
+        Path(name).write_text("It rained.\tRain fell.\nIt stopped.\tRain ended.\n")
     assert main(["score", *arguments.split()]) == 1
     printed = capsys.readouterr()
     assert message in printed.err

@@ -14,6 +14,7 @@ from pgn_fairseq.text.symbols import EOS, SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
 
 VERSION_1 = FIXTURES / "v1"
+VERSION_2 = FIXTURES / "v2"
 SPLITS = ("train", "valid", "test")
 FAIRSEQ_TEXTS = {
     "train.de": "der Hund Rex\nder Hund bellt der\n\n",
@@ -51,14 +52,28 @@ def test_version_1_gives_the_texts_that_it_was_made_from():
             assert texts(folder, side) == list(read_texts(VERSION_1 / f"{name}.jsonl", field))[:kept]
 
 
-def test_preparing_still_writes_version_1_byte_for_byte(tmp_path):
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def test_the_files_of_version_1_are_still_written_byte_for_byte(tmp_path):
     """Old checkpoints rely on the tokens staying as they are. If this must change, so must the version."""
     assert main(["prepare", "--train", str(VERSION_1), "--out", str(tmp_path / "data")]) == 0
-    old, new = (
-        {file.name: file.read_bytes() for file in folder.iterdir()}
-        for folder in (VERSION_1 / "prepared", tmp_path / "data")
-    )
-    assert new == old
+    old = contents(VERSION_1 / "prepared")
+    old["pgn.json"] = old["pgn.json"].replace(b'"format_version": 1', b'"format_version": 2')
+    assert contents(tmp_path / "data") == old
+
+
+def test_version_2_keeps_all_references(tmp_path):
+    assert main(["prepare", "--train", str(VERSION_2), "--out", str(tmp_path / "data")]) == 0
+    assert contents(tmp_path / "data") == contents(VERSION_2 / "prepared")
+    folder = PreparedFolder(VERSION_2 / "prepared")
+    assert folder.examples("test") == [
+        ("Ann ran.\nShe won.", ["Ann won.", "Ann ran\nand won.", "Ann <or> nobody."]),
+        ("Bo sat.", [""]),
+    ]
+    assert texts(folder, folder.split("test").target) == ["Ann won.", ""]
+    assert len(folder.examples("train")) == 3
 
 
 def test_examples_are_the_texts_in_the_order_of_the_ids():
@@ -83,8 +98,8 @@ def test_an_open_split_outlives_its_folder(copy):
 
 def test_a_newer_version_is_refused(copy):
     manifest = json.loads((copy / "pgn.json").read_text())
-    (copy / "pgn.json").write_text(json.dumps({**manifest, "format_version": 2}))
-    with pytest.raises(PgnError, match=r"pgn\.json has format version 2.*Upgrade"):
+    (copy / "pgn.json").write_text(json.dumps({**manifest, "format_version": 3}))
+    with pytest.raises(PgnError, match=r"pgn\.json has format version 3.*Upgrade"):
         PreparedFolder(copy)
 
 

@@ -1,24 +1,28 @@
+import bz2
 import csv
 import datetime
 import gzip
 import io
 import json
+import lzma
 import sys
+import zipfile
 
-import openpyxl
-import pyarrow
-import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from places import FIXTURES
+from saving import parquet, table, xlsx
+from xopen import xopen
 
 from pgn_fairseq.corpus import read_references, read_texts
-from pgn_fairseq.corpus.fields import SOURCE, TARGET, Field, Selection
-from pgn_fairseq.corpus.formats import json_values, workbook
 from pgn_fairseq.corpus.pairs import read_pairs
-from pgn_fairseq.corpus.streams import Input
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.spec.limits import MAX_NESTING_DEPTH, MAX_RECORD_CHARACTERS
+from pgn_fairseq.tables.fields import SOURCE, TARGET, Field, Selection
+from pgn_fairseq.tables.formats import json_values, workbook
+from pgn_fairseq.tables.formats.text import references_from_line, references_to_line
+from pgn_fairseq.tables.streams import Input
 
 PAIRS = [
     ('Zoë said "no", twice.', "Zoë refused."),
@@ -47,33 +51,28 @@ def save(tmp_path_factory):
     return write
 
 
-def pairs(*paths, source=None, target=None, encoding="utf-8", tell=lambda _: None):
-    fields = Field(SOURCE, source, "--source-field"), Field(TARGET, target, "--target-field")
+def pairs(*paths, source=None, target=None, encoding="utf-8", tell=lambda _: None, **how):
+    fields = Field.of(SOURCE, source, "--source-field"), Field.of(TARGET, target, "--target-field")
     files = [Input(str(path), encoding) for path in paths]
-    return [(pair.source, pair.target) for pair in read_pairs(files, Selection(fields, tell))]
+    return [(pair.source, *pair.targets) for pair in read_pairs(files, Selection(fields, tell, **how))]
 
 
-def table(rows, **dialect):
-    text = io.StringIO()
-    csv.writer(text, **dialect).writerows(rows)
-    return text.getvalue()
-
-
-def xlsx(**sheets):
-    book, content = openpyxl.Workbook(), io.BytesIO()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(content)
-    return content.getvalue()
-
-
-def parquet(records):
+def zipped(**files):
     content = io.BytesIO()
-    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), content)
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
     return content.getvalue()
+
+
+def tmx(*units):
+    body = "".join(f"<tu>{unit}</tu>" for unit in units)
+    return f'<?xml version="1.0"?><tmx><header srclang="de-DE"/><body>{body}</body></tmx>'
+
+
+def chat(source, target):
+    turns = [("system", "Be brief."), ("user", source), ("assistant", target)]
+    return {"messages": [{"role": role, "content": text} for role, text in turns]}
 
 
 def tf_example(**features):
@@ -93,6 +92,11 @@ SAME_DATA = {
     "windows.CSV": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old_mac.csv": CLEAN.replace("\n", "\r"),
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
+    "packed.csv.xz": lzma.compress(CLEAN.encode()),
+    "packed.jsonl.bz2": bz2.compress(LINES.encode()),
+    "packed.zip": zipped(**{"in/pairs.csv": CLEAN, "__MACOSX/in/._pairs.csv": "x"}),
+    "doubled_cr.csv": table([["source", "target"], *PAIRS], lineterminator="\r\r\n"),
+    "pandas_names.csv": table([["", 0, 1], *((n, s, t) for n, (s, t) in enumerate(PAIRS))]),
     "semicolons.csv": table([["source", "target"], *PAIRS], delimiter=";"),
     "excel_hint.csv": "sep=;\n" + table([["source", "target"], *PAIRS], delimiter=";"),
     "titled.csv": "Our corpus, May\nTarget,\n\n" + CLEAN,
@@ -107,6 +111,23 @@ SAME_DATA = {
     "array.json": json.dumps(RECORDS, indent=2),
     "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
     "columns.json": json.dumps({"source": [s for s, _ in PAIRS], "target": [t for _, t in PAIRS]}),
+    "split.json": json.dumps({"columns": ["source", "target"], "index": [0, 1, 2], "data": PAIRS}),
+    "by_column.json": json.dumps({key: {n: r[key] for n, r in enumerate(RECORDS)} for key in RECORDS[0]}),
+    "by_index.json": json.dumps(dict(enumerate(RECORDS))),
+    "schema.json": json.dumps({"schema": {"fields": [{"name": "source"}]}, "data": RECORDS}),
+    "values.json": json.dumps(PAIRS),
+    "headed_values.json": json.dumps([["source", "target"], *PAIRS], indent=1),
+    "printed.json": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
+    "list.jsonl": json.dumps(RECORDS),
+    "chat.jsonl": "".join(json.dumps(chat(*pair)) + "\n" for pair in PAIRS),
+    "chat.parquet": parquet([chat(*pair) for pair in PAIRS]),
+    "memory.tmx": tmx(
+        *(
+            f'<tuv xml:lang="en"><seg>{t}</seg></tuv>'
+            f'<tuv xml:lang="de-DE"><seg><bpt>&lt;b></bpt><hi>{s}</hi></seg></tuv>'
+            for s, t in PAIRS
+        )
+    ),
     "lines.json": LINES,
     "spaced.jsonl": "\ufeff" + LINES.replace("\n", "\r\n\r\n"),
     "rows.jsonl": "".join(json.dumps(pair) + "\n" for pair in PAIRS),
@@ -139,11 +160,12 @@ def test_what_the_csv_module_writes_is_read_back(save, separator, quoting, rows)
 
 @seeded
 @given(rows=tables, indent=st.sampled_from([None, 1]), block=st.integers(1, 9))
-def test_json_is_read_back_wherever_its_blocks_end(save, rows, indent, block):
+def test_a_long_json_list_is_read_back_wherever_its_blocks_end(save, rows, indent, block):
     records = [{"n": -1.5e-30, "ok": True, "source": source, "target": target} for source, target in rows]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_values, "_BLOCK", block)
-        assert pairs(save("any.json", json.dumps(records, indent=indent))) == rows
+        patch.setattr(json_values, "MAX_RECORD_CHARACTERS", 300)  # The list is longer, and no record is.
+        assert pairs(save("any.json", json.dumps(records * 9, indent=indent))) == rows * 9
 
 
 @seeded
@@ -151,6 +173,7 @@ def test_json_is_read_back_wherever_its_blocks_end(save, rows, indent, block):
     lines=st.lists(st.text('a \r\t\0\x0c\x85\u2028"', max_size=4).map(lambda s: s.rstrip("\r")), max_size=5)
 )
 def test_text_is_read_line_for_line(save, lines):
+    lines = ["A first line of NUL bytes would be taken for UTF-16.", *lines]
     for end in ("\n", "\r\n"):
         assert list(read_texts(save("any.txt", "".join(line + end for line in lines)))) == lines
 
@@ -200,14 +223,96 @@ def test_a_guess_is_told_and_holds_for_later_files(save):
     told = []
     first, second = save("1.csv", "de,en\nDas ist gut.,That is good.\n"), save("2.csv", "en,de\nYes.,Ja.\n")
     assert pairs(first, second, tell=told.append) == [("Das ist gut.", "That is good."), ("Ja.", "Yes.")]
-    assert len(told) == 1
-    assert 'source is column "de", target is column "en"' in told[0]
+    assert told[1:] == [f'{first}: source is column "de", target is column "en"']
 
 
 def test_numbers_stay_as_they_were_shown(save):
-    assert pairs(save("a.jsonl", '{"source": 1.50, "target": NaN}')) == [("1.50", "")]
+    assert pairs(save("a.jsonl", '{"source": 1.50, "target": NaN}')) == [("1.50",)]
+    assert pairs(save("a.parquet", parquet([{"source": "a", "target": float("nan")}]))) == [("a",)]
     rows = [["source", "target"], [3.0, 0.1 + 0.2], [datetime.date(2020, 1, 2), "a_x000D_\nb"]]
     assert pairs(save("a.xlsx", xlsx(Data=rows))) == [("3", "0.3"), ("2020-01-02", "a\nb")]
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        ("quote-across-rows.tsv", 60), ("lone-cr.tsv", 60), ("pandas-split.json", 8),
+        ("pandas-columns.json", 8), ("chat.jsonl", 60), ("memory.tmx", 60),
+    ],
+)  # fmt: skip
+def test_ordinary_files_give_all_their_pairs(name, count):
+    found = pairs(FIXTURES / "tables" / name)
+    assert len(found) == count
+    assert found[0] in [
+        ("Der Hund schläft im Garten.", "The dog sleeps in the garden."),
+        ("Van 0 took salt to the north depot.", "Salt goes north in van 0."),
+    ]
+
+
+def test_zstandard_is_read(tmp_path):
+    with xopen(tmp_path / "a.csv.zst", "w", threads=0) as file:
+        file.write(CLEAN)
+    assert pairs(tmp_path / "a.csv.zst") == PAIRS
+
+
+def test_the_fields_of_a_translation_memory_are_its_languages(save):
+    memory = FIXTURES / "tables/memory.tmx"
+    found = pairs(memory, memory, source="en", target="de")
+    assert len(found) == 120 and found[0] == ("The dog sleeps in the garden.", "Der Hund schläft im Garten.")
+    assert pairs(save("a.tmx", SAME_DATA["memory.tmx"]), source="de-DE") == PAIRS
+    with pytest.raises(PgnError, match="is XML"):
+        pairs(save("a.xml", memory.read_bytes()), save("b.xml", memory.read_bytes()))
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_line_of_two_lists_is_one_record(save, count):
+    path = save("a.jsonl", '[["s1","s2"],["t1","t2"]]\n' * count)
+    assert pairs(path) == [("s1\ns2", "t1", "t2")] * count
+    assert pairs(path, join_lists=True) == [("s1\ns2", "t1\nt2")] * count
+
+
+def test_highlights_are_one_summary(save):
+    assert pairs(save("a.jsonl", '{"article": "a", "highlights": ["b", "c"]}')) == [("a", "b\nc")]
+
+
+def test_numbered_fields_are_alternatives_wherever_they_first_appear(save):
+    records = [{"dialogue": "a", "Summary_1": "b"}] * 30 + [
+        {"dialogue": "a", "summary_1": "b", "Summary_2": "c"}
+    ]
+    assert pairs(save("a.json", json.dumps(records)))[-2:] == [("a", "b"), ("a", "b", "c")]
+
+
+def test_a_name_and_a_number_go_together(save):
+    record = {"id": "1", "dialogue": "a", "gist": "b", "note": "c"}
+    for path in save("a.jsonl", json.dumps(record)), save("a.csv", table([record, record.values()])):
+        assert pairs(path, source="dialogue", target="3") == [("a", "b")]
+        assert pairs(path, source="2", target=["gist", "4"]) == [("a", "b", "c")]
+
+
+def test_a_header_is_never_decoded_unasked(save):
+    assert len(list(read_texts(FIXTURES / "tables/unusual-header.csv", "2"))) == 2
+    rows = [[7, "It rained."], [8, "It stopped."]]
+    assert list(read_texts(save("a.csv", table([["No.", "Tale"], *rows])), "2")) == [row[1] for row in rows]
+    assert list(read_texts(save("a.csv", table([["No.", "Tale"], *rows])))) == [row[1] for row in rows]
+    words = save("a.csv", "Hund,dog\nKatze,cat\n")
+    with pytest.raises(PgnError, match=r"could be a header or data.*--no-header"):
+        pairs(words, source="1", target="2")
+    assert pairs(words, no_header=True) == [("Hund", "dog"), ("Katze", "cat")]
+
+
+@pytest.mark.parametrize(("row", "text"), [([], ""), (["", ""], ""), (["id", "text"], "text")])
+def test_every_row_before_the_last_text_gives_a_text(save, row, text):
+    rows = [["id", "text"], [1, "a"], row, [2, "b"], [], ["", ""]]
+    for path in save("a.csv", table(rows)), save("a.xlsx", xlsx(Data=rows)):
+        assert list(read_texts(path)) == ["a", text, "b"]
+
+
+@seeded
+@given(
+    st.lists(st.lists(st.sampled_from(["a", "<or>", "\\<or>", "b\nc"]), min_size=1).map(" ".join), max_size=3)
+)
+def test_alternatives_are_read_back_from_a_line(references):
+    assert references_from_line(references_to_line(references)) == references
 
 
 def test_story(save):
@@ -277,6 +382,12 @@ BAD_FILES = {
     "cut.parquet": (parquet(RECORDS)[:-9], "not a whole Parquet file"),
     "cut.xlsx": (xlsx(Data=PAIRS)[:-30], "not a whole xlsx"),
     "two.xlsx": (xlsx(A=[["src", "tgt"]], B=[["src", "tgt"]]), "several possible sheets: A, B"),
+    "two.zip": (zipped(a="a", b="b"), "only a whole zip of one file"),
+    "cut.csv.xz": (lzma.compress(CLEAN.encode())[:-12], "cut short"),
+    "garbled.csv.bz2": (bz2.compress(CLEAN.encode())[:20] + bytes(200), "cut short or damaged"),
+    "python.jsonl": ("".join(f"{record}\n" for record in RECORDS), "line 1: this is a Python literal"),
+    "cut.tmx": (tmx("")[:-9], "not valid XML"),
+    "cited.csv": ("abstract,title,references\na,b,c\n", "Say which to read with --source-field"),
     "old.xls": (b"\xd0\xcf", r"\.xls files are not read"),
     "cut.bin": ((tf_example(article=b"a", abstract=b"b") * 2)[:-1], "example 2 .*ends within it"),
     "foreign.bin": (b"\xff" * 20, "example 1 is not a tf.Example"),
@@ -305,9 +416,10 @@ def test_a_wrong_name_gets_the_real_ones(save):
         ("a.txt", "", "x"),
         ("a.csv", 'text\n"', "x" * 999 + "\n"),
         ("a.json", '[{"text": "', "x"),
+        ("a.tmx", "<tmx><body><tu>", "x"),
         ("a.story", "", "x" * 999 + "\n"),
     ],
-    ids=["line", "row", "value", "story"],
+    ids=["line", "row", "value", "unit", "story"],
 )
 def test_an_endless_record_is_refused_without_reading_it_all(save, name, start, unit):
     block = gzip.compress((unit * (MAX_RECORD_CHARACTERS // len(unit))).encode(), 1)

@@ -1,0 +1,1 @@
+"""Users' files as rows, in and out. A format's library is imported only when a file needs it."""

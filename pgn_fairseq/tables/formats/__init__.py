@@ -1,0 +1,24 @@
+"""One module for each format, with `read(input, selection) -> Table`."""
+
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.tables.streams import Input
+
+# Suffix to module.
+FORMATS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab"), "delimited"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json_values"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
+    ".story": "story",
+    ".bin": "tf_example",
+    ".tmx": "tmx",
+}
+ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
+OTHER_FORMATS = (".xls", ".ods", ".numbers", ".doc", ".docx", ".pdf", ".xlf", ".xliff")
+
+
+def refuse_unread_format(file: Input) -> None:
+    if file.suffix in ARCHIVES:
+        raise PgnError(f"{file}: of archives, only a whole zip of one file is read. Unpack it.")
+    if file.suffix in OTHER_FORMATS:
+        raise PgnError(f"{file}: {file.suffix} files are not read. Save it as text, CSV, xlsx or TMX.")

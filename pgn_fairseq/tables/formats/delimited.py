@@ -1,0 +1,120 @@
+"""CSV and TSV."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.spec.limits import MAX_RECORD_CHARACTERS
+from pgn_fairseq.tables.cells import too_long
+from pgn_fairseq.tables.fields import Selection
+from pgn_fairseq.tables.formats.grid import Line, first_lines, named_header, read_grid
+from pgn_fairseq.tables.streams import Input
+from pgn_fairseq.tables.table import Table
+
+# Rarest in prose first: where two of them split the rows evenly, the rarer is the separator.
+_SEPARATORS = "\t;|,"
+_QUOTED = re.compile(r'(?<![^\t])"[^"]*(?:""[^"]*)*"(?![^\t\r\n])')
+_INNER_CR = re.compile(r"\r(?!\r*\n?\Z)")
+_HIDDEN_CR = "\ud800"  # The csv module ends a row at any CR. No decoded text holds this.
+
+
+class _Malformed(PgnError):
+    """A row that the csv module rejects."""
+
+
+def read(file: Input, selection: Selection) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_CHARACTERS))
+    separator = _separator(file, selection)
+    if separator == "\t":
+        dialect: dict[str, Any] = {"quoting": csv.QUOTE_MINIMAL if _tsv_is_quoted(file) else csv.QUOTE_NONE}
+    else:
+        dialect = {"skipinitialspace": True}
+
+    def lines() -> Iterator[Line]:
+        for line, texts in _lines(file, delimiter=separator, strict=True, **dialect):
+            if selection.whole_rows:  # Spaces after a separator are given back too.
+                spaced = _unhidden(next(csv.reader(texts, delimiter=separator)))
+                if [cell.lstrip(" ") for cell in spaced] == [cell.lstrip(" ") for cell in line.cells]:
+                    line = line._replace(stored=spaced)
+            yield line
+
+    return replace(read_grid(file, str(file), "delimited", lines, selection), separator=separator)
+
+
+def _lines(file: Input, **dialect: Any) -> Iterator[tuple[Line, list[str]]]:
+    """Each row, with the lines of text that it was made of."""
+    sample = file.start(2**16)
+    ends_with_cr = len(re.findall(r"\r(?!\r*\n)", sample)) > sample.count("\n")
+    start = 1
+    taken: list[str] = []
+
+    def texts() -> Iterator[str]:
+        length = 0
+        for text in file.lines(newline="" if ends_with_cr else "\n"):
+            length = len(text) + (length if taken else 0)
+            if length > MAX_RECORD_CHARACTERS + 2:
+                remedy = "Close the quote that is left open, or split the row."
+                raise _Malformed(*too_long(f"{file}, line {start}: the row", remedy).args)
+            taken.append(_INNER_CR.sub(_HIDDEN_CR, text) if "\r" in text else text)
+            yield taken[-1]
+
+    try:
+        for cells in map(_unhidden, csv.reader(texts(), **dialect)):
+            yield Line(f"{file}, line {start}", start, cells, cells), taken
+            start += len(taken)
+            taken = []
+    except csv.Error as error:
+        raise _Malformed(
+            f"{file}, line {start}: the row is not valid CSV ({error}). A cell that starts with a "
+            'double quote must end with one, and each " inside it is written "".'
+        ) from None
+
+
+def _unhidden(cells: list[str]) -> list[str]:
+    return [cell.replace(_HIDDEN_CR, "\r") for cell in cells]
+
+
+def _separator(file: Input, selection: Selection) -> str:
+    expected = "," if file.suffix == ".csv" else "\t"
+    evenness, one_column = {}, False
+    for separator in dict.fromkeys(expected + _SEPARATORS):
+        head: list[Line] = []
+        with suppress(_Malformed):  # The wrong separator misplaces quotes.
+            lines = _lines(file, delimiter=separator, skipinitialspace=True)
+            head.extend(first_lines(line for line, _ in lines))
+        header = named_header(head, selection)
+        if header is not None and len(head[header].cells) > 1:
+            return separator
+        one_column |= header is not None
+        widths = Counter(len(line.cells) for line in head if len(line.cells) > 1)
+        evenness[separator] = max(widths.values(), default=0) / max(1, len(head))
+    # Lines of prose can have equally many commas by chance, so a file not named as a table needs tabs.
+    if file.suffix not in (".csv", ".tsv", ".tab") and not selection.given:
+        return expected
+    best = max(_SEPARATORS, key=evenness.__getitem__)
+    return best if evenness[best] > 0.5 and not one_column else expected
+
+
+def _tsv_is_quoted(file: Input) -> bool:
+    """Spreadsheets quote cells as in CSV; scripts just join texts with tabs. The first sign decides."""
+    width = 0
+    try:
+        for line, texts in _lines(file, delimiter="\t", strict=True):
+            text = "".join(texts)
+            if '"' in text and '"' in _QUOTED.sub("", text):
+                return False
+            # A quotation that opens in one row and closes in a later one: each line is a whole row.
+            tabs = {own.count("\t") for own in texts if own.strip()}
+            if len(texts) > 1 and len(tabs) == 1 and tabs <= {len(line.cells) - 1, width - 1} - {0}:
+                return False
+            if any('"' in cell for cell in line.cells):
+                return True
+            width = len(line.cells)
+    except _Malformed:
+        return False
+    return True

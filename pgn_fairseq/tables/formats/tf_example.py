@@ -1,0 +1,94 @@
+"""The chunks of See et al.'s code: each `tf.Example` message follows its length in eight bytes."""
+
+import re
+from collections.abc import Iterator
+from itertools import count
+
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.spec.limits import MAX_RECORD_CHARACTERS
+from pgn_fairseq.tables.fields import Selection
+from pgn_fairseq.tables.formats.records import Record, read_records
+from pgn_fairseq.tables.streams import Input
+from pgn_fairseq.tables.table import Table
+
+_SENTENCE_TAGS = re.compile(r" *</?s> *")
+_VARINT, _WITH_LENGTH = 0, 2
+_FIXED_WIDTHS = {1: 8, 5: 4}
+
+
+def read(file: Input, selection: Selection) -> Table:
+    return read_records(file, "tf_example", lambda: _records(file), selection)
+
+
+def _records(file: Input) -> Iterator[Record]:
+    with file.open() as stream:
+        for number in count(1):
+            if not (prefix := stream.read(8)):
+                return
+            place = f"{file}, example {number}"
+            try:
+                length = int.from_bytes(prefix, "little")
+                if length > MAX_RECORD_CHARACTERS:
+                    raise ValueError(f"its length is past the limit of {MAX_RECORD_CHARACTERS:,} bytes")
+                message = stream.read(length)
+                if len(prefix) < 8 or len(message) < length:
+                    raise ValueError("the file ends within it")
+                features = sorted(_features(message).items())
+                record = {name: _text(strings, file.encoding) for name, strings in features}
+            except UnicodeError:
+                raise PgnError(
+                    f"{place} is not {file.encoding} text. Name its encoding with --encoding."
+                ) from None
+            except ValueError as error:
+                raise PgnError(
+                    f"{place} is not a tf.Example as make_datafiles.py writes them: {error}. "
+                    "Copy or write it again."
+                ) from None
+            yield place, record
+
+
+def _text(strings: list[bytes], encoding: str) -> str:
+    text = "\n".join(string.decode(encoding) for string in strings)
+    if text.startswith("<s>") and text.rstrip().endswith("</s>"):
+        return "\n".join(filter(None, _SENTENCE_TAGS.split(text)))
+    return text
+
+
+def _features(example: bytes) -> dict[str, list[bytes]]:
+    """Example{1: Features{1: entry{1: name, 2: Feature{1: BytesList{1: value}}}}}, as in feature.proto."""
+    return {
+        b"".join(_nested(entry, 1)).decode(errors="replace"): list(_nested(entry, 2, 1, 1))
+        for entry in _nested(example, 1, 1)
+    }
+
+
+def _nested(message: bytes, *path: int) -> Iterator[bytes]:
+    """The contents at a path of field numbers in a protocol buffer."""
+    at = 0
+    while at < len(message):
+        tag, at = _varint(message, at)
+        number, wire_type = divmod(tag, 8)
+        if wire_type == _VARINT:
+            _, at = _varint(message, at)
+            continue
+        if wire_type == _WITH_LENGTH:
+            length, at = _varint(message, at)
+        elif wire_type in _FIXED_WIDTHS:
+            length = _FIXED_WIDTHS[wire_type]
+        else:
+            raise ValueError("a field is of an unknown kind")
+        if at + length > len(message):
+            raise ValueError("a field runs past its end")
+        if wire_type == _WITH_LENGTH and number == path[0]:
+            content = message[at : at + length]
+            yield from _nested(content, *path[1:]) if path[1:] else [content]
+        at += length
+
+
+def _varint(message: bytes, at: int) -> tuple[int, int]:
+    value = 0
+    for index, byte in enumerate(message[at : at + 10]):
+        value |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return value, at + index + 1
+    raise ValueError("a number has no end")

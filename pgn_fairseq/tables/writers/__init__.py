@@ -1,0 +1,34 @@
+"""A table given back with columns added. One module for each format, with `write(path, name, extended)`."""
+
+import importlib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.tables.formats import ARCHIVES, FORMATS, OTHER_FORMATS
+from pgn_fairseq.tables.streams import COMPRESSIONS, format_suffix
+from pgn_fairseq.tables.table import Table
+from pgn_fairseq.tables.writers.extended import Extended
+
+_WRITERS = ("delimited", "json_values", "parquet", "workbook")
+
+
+def table_format(name: str) -> str | None:
+    """The writer that a file's name asks for. None is plain text."""
+    suffix = format_suffix(name)
+    writer = FORMATS.get(suffix) if FORMATS.get(suffix) in _WRITERS else None
+    is_packed_twice = writer in ("parquet", "workbook") and name.lower().endswith(COMPRESSIONS)
+    if suffix in (*ARCHIVES, *OTHER_FORMATS, ".tmx") or is_packed_twice:
+        raise PgnError(
+            f"{name}: such files are not written. Choose .txt, .csv, .tsv, .jsonl, .parquet or .xlsx."
+        )
+    return writer
+
+
+def write_table(
+    path: Path, name: str, table: Table, added: Mapping[str, type], values: Iterable[Sequence[object]]
+) -> Extended:
+    """Write the rows of `table` to `path`, in the format of `name`, each with the next of `values`."""
+    extended = Extended(table, added, values)
+    importlib.import_module(f"{__name__}.{table_format(name)}").write(path, name, extended)
+    return extended
