@@ -34,7 +34,7 @@ class JoinedTexts(_View):
         self.sizes = np.concatenate([texts.sizes for texts, _ in parts])
 
     def __getitem__(self, index: int) -> Ids:
-        part = self._ends.searchsorted(index, "right")
+        part = int(self._ends.searchsorted(index, "right"))
         texts, new_ids = self._parts[part]
         return new_ids[texts[int(index - self._ends[part]) + len(texts)]]
 

@@ -56,10 +56,11 @@ def install() -> None:
 
         begin(ours=True)
         origin = None
-        components = {"task": TASK, **_LOADING}
+        components: dict[str, Any] = {"task": TASK, **_LOADING}
         if command == "train":
             origin = Origin.of(early)
-            components |= COMPONENTS[early.arch] | (origin.components() if origin else {})
+            components |= COMPONENTS[early.arch]
+            components |= origin.components() if origin else {}
             _add_training_flags(parser)
             for name, (theirs, ours) in _STAND_INS.items():
                 if getattr(early, name) == theirs:

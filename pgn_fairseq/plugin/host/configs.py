@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import MISSING, Field, fields
 from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from fairseq import options
 from fairseq.dataclass import initialize
@@ -14,7 +14,7 @@ from fairseq.models import MODEL_DATACLASS_REGISTRY
 from fairseq.registry import REGISTRIES
 from fairseq.tasks import TASK_DATACLASS_REGISTRY
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import Container, DictConfig, OmegaConf, open_dict
 
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.plugin.defaults import COMPONENTS
@@ -43,11 +43,11 @@ def install() -> None:
         add(cfg)
 
     for module in (initialize, *commands.running("train")):
-        module.add_defaults = add_defaults
+        vars(module)["add_defaults"] = add_defaults
 
 
 def _settle(cfg: DictConfig) -> None:
-    words = list(_as_flags(OmegaConf.to_container(cfg), _named_settings()))
+    words = list(_as_flags(_plain(cfg), _named_settings()))
     args, unknown = options.parse_args_and_arch(options.get_training_parser(), words, parse_known=True)
     if unknown:
         raise PgnError(f"fairseq-train has no flag {unknown[0]}. Take that setting out of the configuration.")
@@ -57,6 +57,10 @@ def _settle(cfg: DictConfig) -> None:
             cfg[section] = settled[section]
 
 
+def _plain(cfg: Container) -> dict[str, Any]:
+    return cast(dict[str, Any], OmegaConf.to_container(cfg))
+
+
 def _named_settings() -> set[str]:
     """`section.name` for what the user wrote, since a written value may equal fairseq's default."""
     if not HydraConfig.initialized():
@@ -64,9 +68,9 @@ def _named_settings() -> set[str]:
     hydra = HydraConfig.get()
     named = {override.lstrip("+").partition("=")[0] for override in hydra.overrides.task}
     for source in hydra.runtime.config_sources:
-        path = Path(source.path, f"{hydra.job.config_name.removesuffix('.yaml')}.yaml")
+        path = Path(source.path, f"{str(hydra.job.config_name).removesuffix('.yaml')}.yaml")
         if source.provider == "command-line" and path.is_file():
-            for section, values in OmegaConf.to_container(OmegaConf.load(path)).items():
+            for section, values in _plain(OmegaConf.load(path)).items():
                 named |= {f"{section}.{name}" for name in values} if isinstance(values, dict) else {section}
     return named
 

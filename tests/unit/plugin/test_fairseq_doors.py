@@ -297,3 +297,11 @@ def test_nothing_of_our_run_reaches_the_next_of_another_architecture():
     assert state() == before
     assert (args.task, args.lr, args.num_workers) == ("translation", [0.25], 1)
     assert type(args) not in torch.serialization.get_safe_globals()
+
+
+def test_validation_undoes_moses():
+    pytest.importorskip("sacremoses")
+    write("moses", train=[("a", "b")] * 2, valid=[("a", "it &apos;s here , now .")])
+    task = task_of("--eval-bleu --eval-bleu-detok moses", data="moses")
+    task.load_dataset("valid")
+    assert task._scorer._as_words(task._scorer.references["valid"][0][0]) == "it's here, now."
