@@ -31,12 +31,10 @@ def render_example(trace: Trace, number: int | None = None, references: Sequence
     cut = f'<p class="note">{WARNINGS["truncated"]}</p>' * trace.truncated
     heading = f'<a href="#example-{number}">Source {number}</a>' if number else "Source"
     return f"""<article id="example-{number or 1}" tabindex="-1" data-attention-scale="{ATTENTION_SCALE}">
-<div class="pair">
 <section><h2>{heading}</h2><div class="source" lang="">{source}</div>{cut}</section>
 <section><h2>Output</h2><div class="output" lang="">{output}</div>
-<p class="note readout" role="status" data-hint="{hint}">{hint}</p></section>
-</div>
-<div class="verdict">{_verdict(trace)}{_references(references)}</div>
+<p class="note readout" role="status" data-hint="{hint}">{hint}</p>
+<div class="verdict">{_verdict(trace)}{_references(references)}</div></section>
 </article>"""
 
 

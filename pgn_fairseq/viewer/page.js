@@ -101,8 +101,10 @@ function revealOrigin(word) {
 }
 
 function revealPair(word) {
-  word.closest(".pair").scrollIntoView({ block: "nearest" });
-  word.scrollIntoView({ block: "nearest" });
+  const article = word.closest("article");
+  for (const part of [article.querySelector(".readout"), article.querySelector("section"), word]) {
+    part.scrollIntoView({ block: "nearest" });
+  }
   revealOrigin(word);
 }
 

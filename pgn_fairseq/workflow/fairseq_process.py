@@ -94,6 +94,7 @@ def run_fairseq(run: RunFolder, flags: Sequence[str], tell: Callable[[str], None
     if status < 0:
         last_words = f"it was killed by signal {-status}, as happens when memory runs out."
     if status:
+        last_words = last_words.replace("a new --save-dir", "a new --out")
         raise PgnError(f"fairseq-train stopped: {last_words} (Its log is {run.log}.)")
 
 
@@ -115,6 +116,8 @@ def _follow(lines: Iterable[str], log: TextIO, last_epoch: str | None, tell: Cal
                 bar.set_description_str(f"epoch {epoch.number + 1}", refresh=False)
                 bar.reset()
             elif seen.position != position:
+                if not position:
+                    bar.reset()  # Starting up says nothing about the time that is left.
                 number = max(math.ceil(seen.position), 1)
                 bar.set_description_str(f"epoch {number}" + f" of {last_epoch}" * bool(last_epoch), False)
                 bar.update(round(1000 * (seen.position - number + 1)) - bar.n)

@@ -140,7 +140,10 @@ def _learning(epochs: Sequence[Epoch]) -> str:
     lines = {name: line for name, line in (("validation", valid), ("training", train)) if line}
     if not lines:
         return _panel("Learning", _note("train.log holds no finished epoch."))
-    remark = "The loss is how surprised the model is by the right words; lower is better."
+    remark = (
+        "The loss is how surprised the model is by the right words; lower is better. Training is made harder on "
+        "purpose, so its loss can be the higher one."
+    )
     losses = [loss for _, loss in valid]
     if len(losses) > 1 and losses[-1] < _STILL_FALLING * min(losses[:-1]):
         remark += " It was still falling at the end, so training longer may help."

@@ -130,6 +130,8 @@ class _Steps:
                 f"{run.path} had finished training, so {', '.join(sorted(idle))} changed nothing. "
                 "Name a new --out to start afresh, or raise --max-epoch to train on."
             )
+        if not trained:
+            self.tell("No training was left to do.")
         record.finished = True
         run.save()
 
