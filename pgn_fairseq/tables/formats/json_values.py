@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
@@ -16,7 +15,9 @@ from pgn_fairseq.tables.streams import Input
 from pgn_fairseq.tables.table import Table
 
 _BLOCK = 2**16
+_LINES_SUFFIXES = (".jsonl", ".ndjson")
 _GAP = re.compile(r"[\s,\ufeff]*")  # Between values. Files that were joined keep their byte-order marks.
+_NAN_VALUE = re.compile(r'(?<=[^\\\s:,\[{]":) ?NaN')  # Only a name's closing quote can stand so.
 _TOO_DEEP = f"the record is nested past the limit of {MAX_NESTING_DEPTH} levels. Flatten it."
 
 
@@ -57,14 +58,8 @@ def _numbers(header: list[str] | None, row: list[Any]) -> Iterator[str]:
 
 def _values(file: Input, selection: Selection) -> Iterator[tuple[str, Any]]:
     """Each row of the table that the file holds, with its place."""
-    first = [*islice(filter(str.strip, file.pieces(_BLOCK if _is_list(file) else MAX_RECORD_CHARACTERS)), 2)]
     values: Iterator[tuple[str, Any]]
-    is_lines = False
-    with suppress(PgnError):
-        is_lines = len(first) == 2 and bool(list(_parse(file, first[0], 1)))
-    if is_lines or (
-        file.suffix in (".jsonl", ".ndjson") and re.match(r'\s*\[\s*("|\[\s*")', "".join(first[:1]))
-    ):
+    if _has_a_record_a_line(file):
         values = chain.from_iterable(_parse(file, line, n) for n, line in enumerate(file.lines(), 1))
     elif len(text := file.start(MAX_RECORD_CHARACTERS + 1)) > MAX_RECORD_CHARACTERS:
         yield from _long_list(file)
@@ -81,8 +76,11 @@ def _values(file: Input, selection: Selection) -> Iterator[tuple[str, Any]]:
         )
 
 
-def _is_list(file: Input) -> bool:
-    return bool(re.match(r"\s*\[\s*\{", file.start(1000)))
+def _has_a_record_a_line(file: Input) -> bool:
+    first, *others = [*islice(filter(str.strip, file.pieces(MAX_RECORD_CHARACTERS)), 2)] or [""]
+    if file.suffix in _LINES_SUFFIXES and re.match(r'\s*(\[\s*){1,2}"', first):  # A row, not a list of rows.
+        return True
+    return bool(others and re.fullmatch(r"\s*(\{.*\}|\[.*\])[\s,]*", first))
 
 
 def _parse(file: Input, text: str, line: int) -> Iterator[tuple[str, Any]]:
@@ -120,6 +118,8 @@ def _broken(place: str, error: json.JSONDecodeError) -> PgnError:
     fault = error.msg.removesuffix(" at").removesuffix(" starting").lower()
     if not error.doc[error.pos :].strip():
         fault = "it ends before its list or record does"
+    elif error.doc[error.pos] in "]}" and error.doc[: error.pos].rstrip().endswith(","):
+        fault = "a comma follows the last item"
     return PgnError(f"{place}: this is not valid JSON ({fault}). Mend or remove the record.")
 
 
@@ -142,9 +142,19 @@ def _inner_rows(file: Input, whole: Any, selection: Selection) -> list[Any] | No
     if (len(of_records) == 1 or "data" in of_records) and not selection.is_named_in(list(fields)):
         return of_records.get("data") or of_records.popitem()[1]
     is_columns = len(lists) == len(fields) and len(set(map(len, lists.values()))) == 1
-    if is_columns and file.suffix not in (".jsonl", ".ndjson"):
+    if is_columns and file.suffix not in _LINES_SUFFIXES:
         return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
     return None
+
+
+def _without_nan(pieces: Iterator[str]) -> Iterator[str]:
+    """Python writes a missing value as NaN, which ijson rejects."""
+    held = ""  # It could be the start of a match.
+    for piece in pieces:
+        text = _NAN_VALUE.sub("null", held + piece) if "NaN" in held + piece else held + piece
+        held = text[-8:]
+        yield text[:-8]
+    yield held
 
 
 def _long_list(file: Input) -> Iterator[tuple[str, Any]]:
@@ -157,7 +167,7 @@ def _long_list(file: Input) -> Iterator[tuple[str, Any]]:
     parser, item = ijson.basic_parse_coro(events), ijson.ObjectBuilder()
     number, depth, length = 1, 0, 0
     try:
-        for piece in file.pieces(_BLOCK):
+        for piece in filter(None, _without_nan(file.pieces(_BLOCK))):
             if (length := length + len(piece)) > MAX_RECORD_CHARACTERS + _BLOCK:
                 raise too_long(f"{file}, record {number}", remedy)
             parser.send(piece.encode())
@@ -177,5 +187,5 @@ def _long_list(file: Input) -> Iterator[tuple[str, Any]]:
         fault = str(error).partition("\n")[0]
         raise PgnError(
             f"{file}, record {number} or soon after: this is not valid JSON ({fault}). "
-            "Mend or remove the record; a missing value is null, not NaN."
+            "Mend or remove the record."
         ) from None

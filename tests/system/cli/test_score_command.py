@@ -108,6 +108,20 @@ def test_rows_of_one_category_are_not_pooled(capsys):
     assert report_of(capsys, "--reference kinds.csv")["rouge1"] == 0
 
 
+def test_records_on_one_line_keep_their_own_references(capsys):
+    Path("cr.jsonl").write_bytes(
+        b'{"text": "s", "summary": "w x y z"}\r{"text": "t", "summary": "a b c d e f"}\r'
+    )
+    assert report_of(capsys, "--reference cr.jsonl")["rouge1"] == 0
+
+
+def test_blank_last_lines_and_separate_accents_change_nothing(capsys):
+    Path("out.txt").write_text("caf\u00e9 b c d\n", encoding="utf-8")
+    Path("mac.txt").write_text("cafe\u0301 b c d\n\n \n", encoding="utf-8")
+    report = report_of(capsys, "--reference mac.txt")
+    assert [report[key] for key in KEYS] == pytest.approx([100] * 6)
+
+
 def test_an_empty_row_is_no_example(capsys):
     Path("gap.csv").write_text("text,summary\ns,a b c d e f\n,\nt,w x y z\n")
     assert report_of(capsys, "--reference gap.csv")["rouge1"] == 100

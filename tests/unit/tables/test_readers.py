@@ -161,7 +161,10 @@ def test_what_the_csv_module_writes_is_read_back(save, separator, quoting, rows)
 @seeded
 @given(rows=tables, indent=st.sampled_from([None, 1]), block=st.integers(1, 9))
 def test_a_long_json_list_is_read_back_wherever_its_blocks_end(save, rows, indent, block):
-    records = [{"n": -1.5e-30, "ok": True, "source": source, "target": target} for source, target in rows]
+    records = [
+        {"n": -1.5e-30, "x": float("nan"), "source": source, "target": target} for source, target in rows
+    ]
+    rows, records = [*rows, ('a": NaN', ": NaN")], [*records, {"source": 'a": NaN', "target": ": NaN"}]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_values, "_BLOCK", block)
         patch.setattr(json_values, "MAX_RECORD_CHARACTERS", 300)  # The list is longer, and no record is.
@@ -386,6 +389,7 @@ BAD_FILES = {
     "cut.csv.xz": (lzma.compress(CLEAN.encode())[:-12], "cut short"),
     "garbled.csv.bz2": (bz2.compress(CLEAN.encode())[:20] + bytes(200), "cut short or damaged"),
     "python.jsonl": ("".join(f"{record}\n" for record in RECORDS), "line 1: this is a Python literal"),
+    "comma.json": (json.dumps(RECORDS)[:-1] + ",]", "not valid JSON.*comma"),
     "cut.tmx": (tmx("")[:-9], "not valid XML"),
     "cited.csv": ("abstract,title,references\na,b,c\n", "Say which to read with --source-field"),
     "old.xls": (b"\xd0\xcf", r"\.xls files are not read"),
@@ -427,6 +431,18 @@ def test_an_endless_record_is_refused_without_reading_it_all(save, name, start, 
     path = save(name + ".gz", gzip.compress(start.encode()) + block * 4 + b"damage")
     with pytest.raises(PgnError, match="longer than the limit"):
         list(read_texts(path))
+
+
+@pytest.mark.parametrize(
+    ("end", "message"),
+    [("", "not valid JSON"), (", {'a': 1}]", "not valid JSON"), ("," + "[" * 101, "100 levels")],
+)
+def test_a_fault_in_a_long_json_list_is_placed(save, monkeypatch, end, message):
+    monkeypatch.setattr(json_values, "MAX_RECORD_CHARACTERS", 300)
+    monkeypatch.setattr(json_values, "_BLOCK", 9)
+    content = json.dumps(RECORDS * 30, indent=1).removesuffix("]") + end
+    with pytest.raises(PgnError, match=f"record 9[01].*{message}"):
+        pairs(save("a.json", content))
 
 
 def test_a_workbook_is_measured_before_it_is_unpacked(save, monkeypatch):
