@@ -70,7 +70,7 @@ def resume(output: Path, texts: list[str]) -> int:
 
 
 def write_pairs(texts: list[str], args: argparse.Namespace) -> Iterator[list[bytes]]:
-    teacher = Seq2Seq(args.model, args.threads)
+    teacher = Seq2Seq.load(args.model, args.threads)
     cut = 0
     for start in range(0, len(texts), SAVED_TOGETHER):
         sources = texts[start : start + SAVED_TOGETHER]

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Install the last commit as a wheel, a source archive and a git URL, each into a new environment,
-# then prepare, train and generate from a folder outside the checkout.
+# then prepare, train and generate from a folder outside the checkout. Each model is also exported, and
+# run in a light environment made from the same package.
 #
 #   scripts/check_installs.sh PYTHON_WITH_BUILD
 #
@@ -30,7 +31,7 @@ install_into() {
 }
 
 use() {
-    local bin=$1/bin
+    local bin=$1/bin package=$2
     cd "$1/.."
     "$bin/pgn" prepare --train "$work/text/valid.src" "$work/text/valid.tgt" --out data
     "$bin/fairseq-train" data --user-dir pgn_fairseq --arch pgn_gru --max-epoch 1 --save-dir run
@@ -41,6 +42,7 @@ use() {
     [ "$(grep -c . out.txt)" -eq 7 ]
     "$bin/pgn" score out.txt --reference in.txt
     "$bin/pgn" view run/checkpoint_best.pt --input in.txt --output trace.html
+    "$bin/python" "$clone/scripts/check_light_install.py" run/checkpoint_best.pt --package "$package"
 }
 
 for host in $hosts; do
@@ -66,7 +68,7 @@ for host in $hosts; do
         esac
         mkdir "$work/trial"
         set +e  # Not `if (...)`: bash ignores `set -e` inside a command whose status is tested.
-        (set -ex; install_into "$work/trial/env" "$host" "$package"; use "$work/trial/env") >"$work/log" 2>&1
+        (set -ex; install_into "$work/trial/env" "$host" "$package"; use "$work/trial/env" "$package") >"$work/log" 2>&1
         result=$?
         set -e
         if [ $result -eq 0 ]; then

@@ -28,11 +28,12 @@ class Finished(NamedTuple):
 
 
 def run(command: str, folder: Path, threads: int = 1) -> Finished:
-    print(command, file=sys.stderr)
+    """The program is one of this environment, unless its path is absolute."""
+    print(command.partition("\n")[0], file=sys.stderr)
     program, *arguments = shlex.split(command)
     start = time.perf_counter()
     with subprocess.Popen(
-        [sys.executable, "-c", _GO_BETWEEN, Path(sys.executable).with_name(program), *arguments],
+        [sys.executable, "-c", _GO_BETWEEN, Path(sys.executable).parent / program, *arguments],
         cwd=folder,
         env={**os.environ, "OMP_NUM_THREADS": str(threads), "PYTHONUNBUFFERED": "1"},
         stdout=subprocess.PIPE,
@@ -44,3 +45,14 @@ def run(command: str, folder: Path, threads: int = 1) -> Finished:
     if process.returncode:
         sys.exit(f"{finished.text[-3000:]}\n{program} failed.")
     return finished
+
+
+def disk_mb(path: Path) -> float:
+    """Of a file, or of all in a folder."""
+    return sum(file.lstat().st_size for file in (path.rglob("*") if path.is_dir() else [path])) / 1e6
+
+
+def first_output(command: str, folder: Path) -> tuple[float, float]:
+    """For a command that decodes one text: the seconds until it has printed that, and its peak MB."""
+    finished = run(command, folder)
+    return max(seconds for seconds, line in finished.lines if line.strip()), finished.peak_mb

@@ -4,19 +4,22 @@
         --source-field dialogue --target-field summary --prefix "summarize: " --out runs/t5
 
 Writes OUT/<test name>.txt for each test file, one text a line, and the costs to OUT/t5.json.
-Everything runs on one thread. Needs the `hf` extra.
+Everything runs on one thread. Decoding is by CTranslate2 in int8, the fast way to run T5 on a CPU, and its
+time includes tokenizing. Needs the `hf` extra and ctranslate2.
 """
 
 import argparse
 import json
 import random
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
+from measuring import disk_mb
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
@@ -24,10 +27,10 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 from pgn_fairseq.corpus import read_texts
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import whole_file
+from pgn_fairseq.pretrained.seq2seq import MAX_SOURCE_PIECES, Seq2Seq, convert
 from pgn_fairseq.text.lines import to_line
 from pgn_fairseq.text.symbols import LINE_BREAK
 
-MAX_SOURCE_PIECES = 512  # The length that T5 was pretrained on.
 MAX_TARGET_PIECES = 128
 PAIRS_SORTED_TOGETHER = 512
 WARMUP_SHARE = 0.05
@@ -54,16 +57,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--decode-batch-size", type=int, default=16, help="default: 16")
     parser.add_argument("--beam", type=int, default=4, help="default: 4")
     parser.add_argument("--no-repeat-ngram-size", type=int, default=0, help="default: 0, no blocking")
-    parser.add_argument(
-        "--bf16", action="store_true", help="train and decode in bfloat16: faster on recent CPUs"
-    )
+    parser.add_argument("--bf16", action="store_true", help="train in bfloat16: faster on recent CPUs")
     parser.add_argument("--seed", type=int, default=1)
     return parser.parse_args()
 
 
-def encode_sources(tokenizer: Any, path: str, args: argparse.Namespace) -> list[list[int]]:
-    texts = [args.prefix + text for text in read_texts(path, args.source_field)]
-    return tokenizer(texts, truncation=True, max_length=MAX_SOURCE_PIECES).input_ids
+def prompts(path: str, args: argparse.Namespace) -> list[str]:
+    return [args.prefix + text for text in read_texts(path, args.source_field)]
 
 
 def encode_targets(tokenizer: Any, path: str, args: argparse.Namespace) -> list[list[int]]:
@@ -113,26 +113,24 @@ def train(model: Any, pairs: list[Pair], args: argparse.Namespace) -> dict[str, 
     return {"train_cpu_seconds": time.process_time() - start, "updates": updates, "pairs_seen": pairs_seen}
 
 
-@torch.inference_mode()
-def decode(model: Any, tokenizer: Any, sources: list[list[int]], args: argparse.Namespace) -> list[str]:
-    model.eval()
-    pad = model.config.pad_token_id
-    by_length = sorted(range(len(sources)), key=lambda index: len(sources[index]))
-    outputs = [""] * len(sources)
-    for start in range(0, len(by_length), args.decode_batch_size):
-        indices = by_length[start : start + args.decode_batch_size]
-        batch = padded([sources[index] for index in indices], pad)
-        ids = model.generate(
-            input_ids=batch,
-            attention_mask=batch != pad,
-            num_beams=args.beam,
-            max_new_tokens=MAX_TARGET_PIECES,
-            no_repeat_ngram_size=args.no_repeat_ngram_size,
-            early_stopping=True,
-        )
-        for index, text in zip(indices, tokenizer.batch_decode(ids, skip_special_tokens=True), strict=True):
-            outputs[index] = "\n".join(sentence.strip() for sentence in text.split(LINE_BREAK))
-    return outputs
+def converted(model: Any, tokenizer: Any) -> tuple[Seq2Seq, float]:
+    """The model in int8, and its MB."""
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        convert(folder, int8 := Path(folder, "int8"))
+        return Seq2Seq(int8), disk_mb(int8)
+
+
+def decode(model: Seq2Seq, sources: list[str], args: argparse.Namespace) -> list[str]:
+    texts = model.generate(
+        sources,
+        args.decode_batch_size,
+        beam_size=args.beam,
+        max_decoding_length=MAX_TARGET_PIECES,
+        no_repeat_ngram_size=args.no_repeat_ngram_size,
+    )
+    return ["\n".join(sentence.strip() for sentence in text.split(LINE_BREAK)) for text in texts]
 
 
 def write(path: Path, text: str) -> None:
@@ -151,11 +149,11 @@ def run(args: argparse.Namespace) -> None:
     tokenizer = AutoTokenizer.from_pretrained(args.model)
     tokenizer.add_tokens([LINE_BREAK])  # T5 has no line break, but its embedding table has spare rows.
     model = AutoModelForSeq2SeqLM.from_pretrained(args.model, dropout_rate=args.dropout)
-    sources = encode_sources(tokenizer, args.train, args)
+    sources = tokenizer(prompts(args.train, args), truncation=True, max_length=MAX_SOURCE_PIECES).input_ids
     pairs = list(zip(sources, encode_targets(tokenizer, args.train, args), strict=True))
     if not pairs:
         raise PgnError(f"{args.train} holds no pairs.")
-    tests = {name: encode_sources(tokenizer, path, args) for name, path in zip(names, args.test, strict=True)}
+    tests = {name: prompts(path, args) for name, path in zip(names, args.test, strict=True)}
     args.out.mkdir(parents=True, exist_ok=True)
 
     report: dict[str, Any] = {
@@ -165,11 +163,10 @@ def run(args: argparse.Namespace) -> None:
         **train(model, pairs, args),
         "tests": {},
     }
-    if args.bf16:
-        model.to(torch.bfloat16)
+    trained, report["int8_mb"] = converted(model, tokenizer)
     for name, test_sources in tests.items():
         start = time.process_time()
-        outputs = decode(model, tokenizer, test_sources, args)
+        outputs = decode(trained, test_sources, args)
         seconds = time.process_time() - start
         report["tests"][name] = {
             "decode_cpu_seconds": seconds,

@@ -63,7 +63,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     function.__qualname__ += f"_{_SOURCE_DIGEST:08x}"
     compiled = numba.njit(fastmath=_FAST_MATH, error_model="numpy", parallel=True, nogil=True)(function)
     with suppress(RuntimeError):  # Neither the package's folder nor the user's cache is writable.
-        compiled._cache = _ForgivingCache(function)
+        compiled._cache = _ForgivingCache(function)  # type: ignore[attr-defined]
 
     def run(*arguments: Any) -> None:
         share_cores()

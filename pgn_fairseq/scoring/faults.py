@@ -74,7 +74,7 @@ class FaultFinder(NamedTuple):
             "repeated_trigrams": _repeats(map(" ".join, ngrams(words, 3))),
         }
 
-    def count(self, pairs: Iterable[tuple[str, str | None]]) -> dict[str, dict[str, float]]:
+    def tally(self, pairs: Iterable[tuple[str, str | None]]) -> dict[str, dict[str, float]]:
         """Given (text, source) pairs: each fault's `count`, the `texts` that have it, and their `percent`."""
         found = [self.find(text, source) for text, source in pairs]
         counts = {}

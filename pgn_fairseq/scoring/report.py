@@ -52,7 +52,7 @@ def _baselines(sources: list[str], references: list[list[str]], lowercase: bool)
 
 def _faults(finder: FaultFinder, sources: list[str] | None, groups: list[list[str]]) -> dict[str, Any]:
     given: Sequence[str | None] = sources or [None] * len(groups)
-    return finder.count((text, source) for source, own in zip(given, groups, strict=True) for text in own)
+    return finder.tally((text, source) for source, own in zip(given, groups, strict=True) for text in own)
 
 
 def _novelty(sources: list[str], groups: list[list[str]]) -> dict[str, float]:

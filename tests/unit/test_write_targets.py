@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import write_targets
@@ -24,7 +25,7 @@ def asked(scratch, monkeypatch):
             prompts.extend(texts)
             return [text.upper() for text in texts]
 
-    monkeypatch.setattr(write_targets, "Seq2Seq", Shouter)
+    monkeypatch.setattr(write_targets, "Seq2Seq", SimpleNamespace(load=Shouter))
     monkeypatch.setattr(write_targets, "SAVED_TOGETHER", 2)
     Path("in.txt").write_text("".join(f"{text}\n" for text in TEXTS), encoding="utf-8")
     return prompts
