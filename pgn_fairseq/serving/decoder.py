@@ -39,7 +39,7 @@ class Decoder:
         job = _Job(texts, settings)
         with self._lock:
             self._waiting.append(job)
-        job.answer.add_done_callback(lambda answer: answer.cancelled() and self._forget(job))
+        job.answer.add_done_callback(lambda answer: self._forget(job) if answer.cancelled() else None)
         self._threads.submit(lambda: self._decode(self._take()))
         return job.answer
 

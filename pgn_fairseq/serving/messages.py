@@ -77,12 +77,16 @@ def _json_type(declared: Any) -> Any:
     return {str: short_text, int: Annotated[int, Field(gt=-(2**63), lt=2**63)]}.get(declared, declared)
 
 
-def settings_of(body: BaseModel) -> Settings:
-    given = body.model_dump(exclude={"text", "texts"}, exclude_none=True)
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
+def unpack(body: BaseModel, limits: Limits) -> tuple[list[str], Settings]:
+    """The texts of either request, and the settings that it gives."""
+    given = body.model_dump(exclude_none=True)
+    texts = given.pop("texts") if "texts" in given else [given.pop("text")]
+    settings = {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
+    _check_work(texts, settings, limits)
+    return texts, settings
 
 
-def check_work(texts: Sequence[str], settings: Settings, limits: Limits) -> None:
+def _check_work(texts: Sequence[str], settings: Settings, limits: Limits) -> None:
     """The limits that depend on more than one field."""
     if (characters := sum(map(len, texts))) > limits.max_request_characters:
         raise PgnError(
