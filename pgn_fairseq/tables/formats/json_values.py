@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -123,7 +123,7 @@ def _broken(place: str, error: json.JSONDecodeError) -> PgnError:
     return PgnError(f"{place}: this is not valid JSON ({fault}). Mend or remove the record.")
 
 
-def _inner_rows(file: Input, whole: Any, selection: Selection) -> list[Any] | None:
+def _inner_rows(file: Input, whole: Any, selection: Selection) -> Iterable[Any] | None:
     """The rows of a file that is one value: a list, `{"data": [...]}`, or a layout of pandas' `to_json`."""
     if not isinstance(whole, dict) or not whole:
         return whole if isinstance(whole, list) and not is_chat(whole) else None
@@ -133,10 +133,12 @@ def _inner_rows(file: Input, whole: Any, selection: Selection) -> list[Any] | No
     fields = dict(flatten(whole))
     if all(isinstance(part, dict) for part in parts):
         labels = list(dict.fromkeys(chain(*parts)))
+        by_label = ({name: column.get(label) for name, column in whole.items()} for label in labels)
         if all(map(str.isdigit, labels)) or selection.is_named_in(list(whole)):  # An object for each column.
-            return [{name: column.get(label) for name, column in whole.items()} for label in labels]
+            return by_label
         if len(parts) > 1 and not selection.is_named_in(list(fields)):
-            return parts
+            is_rows = len(parts) >= len(labels) or selection.is_named_in(labels) or "".join(whole).isdigit()
+            return parts if is_rows else by_label
     lists = {name: value for name, value in fields.items() if isinstance(value, list) and value}
     of_records = {name: value for name, value in lists.items() if isinstance(value[0], dict)}
     if (len(of_records) == 1 or "data" in of_records) and not selection.is_named_in(list(fields)):

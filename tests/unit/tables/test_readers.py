@@ -113,6 +113,9 @@ SAME_DATA = {
     "columns.json": json.dumps({"source": [s for s, _ in PAIRS], "target": [t for _, t in PAIRS]}),
     "split.json": json.dumps({"columns": ["source", "target"], "index": [0, 1, 2], "data": PAIRS}),
     "by_column.json": json.dumps({key: {n: r[key] for n, r in enumerate(RECORDS)} for key in RECORDS[0]}),
+    "labelled.json": json.dumps(
+        {key: dict(zip("xyz", texts, strict=True)) for key, *texts in zip(("de", "en"), *PAIRS, strict=True)}
+    ),
     "by_index.json": json.dumps(dict(enumerate(RECORDS))),
     "schema.json": json.dumps({"schema": {"fields": [{"name": "source"}]}, "data": RECORDS}),
     "values.json": json.dumps(PAIRS),
