@@ -1,12 +1,11 @@
 """The network with its hot spots replaced: by kernels on a CPU, by torch's own on other devices."""
 
-from typing import Any
-
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from pgn_fairseq.kernels import scan, softmax
+from pgn_fairseq.kernels.dropout import Dropout
 from pgn_fairseq.kernels.gru import run_gru
 from pgn_fairseq.kernels.lookup import LookUp
 from pgn_fairseq.kernels.products import Linear
@@ -20,6 +19,11 @@ class FastPointerGenerator(PointerGenerator):
     def uses_kernels(self) -> bool:
         return self.v.is_cpu and self.v.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
+    def drop(self, values: Tensor) -> Tensor:
+        if self.uses_kernels and self.training and self.config.dropout:
+            return Dropout.apply(values, self.config.dropout)
+        return super().drop(values)
+
     def look_up(self, ids: Tensor) -> Tensor:
         return LookUp.apply(self.embedding, ids) if self.uses_kernels else super().look_up(ids)
 
@@ -30,21 +34,11 @@ class FastPointerGenerator(PointerGenerator):
         return outputs.unflatten(0, inputs.shape[:-1])
 
     def run_gru(
-        self, gru: Any, inputs: Tensor, mask: Tensor, initial: Tensor | None
+        self, gru: nn.GRU, inputs: Tensor, mask: Tensor, initial: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         if not self.uses_kernels:
             return super().run_gru(gru, inputs, mask, initial)
         return run_gru(gru, inputs, mask, initial, self.product_dtype)
-
-    def step_gru(self, gru: Any, inputs: Tensor, hidden: Tensor) -> Tensor:
-        if not self.uses_kernels:
-            return super().step_gru(gru, inputs, hidden)
-        fed = self.linear(inputs, gru.weight_ih_l0, gru.bias_ih_l0)
-        recurred = self.linear(hidden, gru.weight_hh_l0, gru.bias_hh_l0)
-        split = 2 * gru.hidden_size
-        reset, update = (fed[..., :split] + recurred[..., :split]).sigmoid().chunk(2, -1)
-        new = torch.addcmul(fed[..., split:], reset, recurred[..., split:]).tanh()
-        return new.lerp(hidden, update)
 
     def attend(self, queries: Tensor, coverage: Tensor, encoded: Encoded) -> Tensor:
         if torch.is_grad_enabled():
@@ -69,8 +63,13 @@ class FastPointerGenerator(PointerGenerator):
             return super().vocab_log_probs(features, ids)
         return softmax.VocabLogProbs.apply(features, self.output_table, ids, self.product_dtype)
 
-    def log_normalizer(self, logits: Tensor) -> Tensor:
-        return softmax.log_normalizer(logits) if self.uses_kernels else super().log_normalizer(logits)
+    def normalized(self, logits: Tensor) -> tuple[Tensor, Tensor | float]:
+        if not self.uses_kernels:
+            return super().normalized(logits)
+        return logits, softmax.log_normalizer(logits.flatten(0, 1)).view(*logits.shape[:2], 1)
 
     def best_words(self, logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        return softmax.best_words(logits, count) if self.uses_kernels else super().best_words(logits, count)
+        if not self.uses_kernels:
+            return super().best_words(logits, count)
+        values, words = softmax.best_words(logits.flatten(0, 1), count)
+        return values.view(*logits.shape[:2], count), words.view(*logits.shape[:2], count)

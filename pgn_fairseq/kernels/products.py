@@ -77,7 +77,7 @@ def transpose_add(matrix: np.ndarray, row: np.ndarray, out: np.ndarray) -> None:
 class Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Tensor:
-        inputs = inputs.to(dtype)
+        inputs = inputs if inputs.dtype == dtype else empty(*inputs.shape, dtype=dtype).copy_(inputs)
         ctx.save_for_backward(inputs, weight)
         outputs = product(inputs, weight.t(), dtype)
         return outputs if bias is None else outputs.add_(bias)
@@ -87,4 +87,5 @@ class Linear(torch.autograd.Function):
         inputs, weight = ctx.saved_tensors
         dtype, rounded = inputs.dtype, grad.to(inputs.dtype)
         grad_bias = grad.sum(0) if ctx.needs_input_grad[2] else None
-        return product(rounded, weight, dtype), weight_gradient(rounded, inputs, dtype), grad_bias, None
+        grad_inputs = product(rounded, weight, dtype) if ctx.needs_input_grad[0] else None
+        return grad_inputs, weight_gradient(rounded, inputs, dtype), grad_bias, None

@@ -35,16 +35,6 @@ def extend(
     return torch.where(unknown, torch.where(in_source, vocab_size + positions, UNK), word_ids)
 
 
-def restore(
-    ext_ids: Tensor,  # (T,)
-    source_word_ids: Tensor,  # (S,)
-    vocab_size: int,
-) -> Tensor:  # (T,)
-    """Undo `extend` for one example."""
-    copied = source_word_ids[(ext_ids - vocab_size).clamp_min(0)]
-    return torch.where(ext_ids < vocab_size, ext_ids, copied)
-
-
 def known(ids: Tensor, vocab_size: int) -> Tensor:
     """Replace every id outside the vocabulary by `<unk>`."""
     return ids.masked_fill(ids >= vocab_size, UNK)

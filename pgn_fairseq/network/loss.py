@@ -9,29 +9,32 @@ from torch.nn import functional as F
 from pgn_fairseq.network.attention import coverage_loss
 from pgn_fairseq.network.extended import known
 from pgn_fairseq.network.mixture import log_copy, mix
-from pgn_fairseq.network.model import Decoded, PointerGenerator
+from pgn_fairseq.network.model import Decoded, PointerGenerator, Sources
+from pgn_fairseq.text.case import UNCASED
 from pgn_fairseq.text.symbols import EOS, PAD
 
 
-class GoldTerms(NamedTuple):
-    generated: Tensor  # (N,), log P_vocab of the gold word
-    copied: Tensor  # (N,), log of the attention on it
-    gate: Tensor  # (N,), the logit of p_gen
-    mean_generated: Tensor  # (N,), log P_vocab averaged over the vocabulary
-    attention: Tensor  # (B, T, S)
+class Targets(NamedTuple):
+    """Padded on the right."""
+
+    ext_ids: Tensor  # (B, T)
+    cases: Tensor  # (B, T)
 
 
 class TokenLosses(NamedTuple):
     """Each is (N,), in the order of the real tokens of the batch."""
 
-    nll: Tensor
+    nll: Tensor  # Of the word, whatever its case.
     uniform: Tensor  # -log(p_gen * P_vocab(w)), averaged over the vocabulary
     coverage: Tensor
+    case: Tensor  # -log P(case) of the word before
     p_gen: Tensor
 
     def total(self, label_smoothing: float, coverage_weight: float) -> Tensor:
         """Smoothing moves part of the target to generating any word, so it tempers copying too."""
-        total = (1 - label_smoothing) * self.nll.sum() + label_smoothing * self.uniform.sum()
+        total = (
+            (1 - label_smoothing) * self.nll.sum() + label_smoothing * self.uniform.sum() + self.case.sum()
+        )
         return total + coverage_weight * self.coverage.sum() if coverage_weight else total
 
 
@@ -40,14 +43,11 @@ def shift_right(target_ids: Tensor) -> Tensor:  # (B, T) -> (B, T)
     return F.pad(target_ids, (1, -1), value=EOS).masked_fill(target_ids == PAD, PAD)
 
 
-def gold_terms(
-    network: PointerGenerator,
-    source_ext_ids: Tensor,  # (B, S)
-    target_ext_ids: Tensor,  # (B, T)
-) -> GoldTerms:
+def token_losses(network: PointerGenerator, sources: Sources, targets: Targets) -> TokenLosses:
+    target_ext_ids = targets.ext_ids
     if network.config.no_copy:
         target_ext_ids = known(target_ext_ids, network.vocab_size)
-    decoded = network.decode(shift_right(target_ext_ids), network.encode(source_ext_ids))
+    decoded = network.decode(shift_right(target_ext_ids), network.encode(sources))
     examples, steps = (target_ext_ids != PAD).nonzero(as_tuple=True)
     rows = examples * target_ext_ids.size(1) + steps
     real = Decoded(*(part.flatten(0, 1).index_select(0, rows) for part in decoded))
@@ -55,17 +55,21 @@ def gold_terms(
 
     features, gate = network.read_out(real)
     generated, mean_generated = network.vocab_log_probs(features, known(gold, network.vocab_size))
-    holds_gold = source_ext_ids[examples] == gold[:, None]
+    holds_gold = sources.ext_ids[examples] == gold[:, None]
     copied = log_copy((real.attention * holds_gold).sum(1), holds_gold.any(1))
     generated = generated.masked_fill(gold >= network.vocab_size, -torch.inf)
-    return GoldTerms(generated, copied, gate, mean_generated, decoded.attention)
-
-
-def token_losses(network: PointerGenerator, source_ext_ids: Tensor, target_ext_ids: Tensor) -> TokenLosses:
-    terms = gold_terms(network, source_ext_ids, target_ext_ids)
+    cases = F.pad(targets.cases, (2, 0), value=UNCASED)
     return TokenLosses(
-        nll=-mix(terms.generated, terms.copied, terms.gate),
-        uniform=-(F.logsigmoid(terms.gate) + terms.mean_generated),
-        coverage=coverage_loss(terms.attention)[target_ext_ids != PAD],
-        p_gen=terms.gate.sigmoid(),
+        nll=-mix(generated, copied, gate),
+        uniform=-(F.logsigmoid(gate) + mean_generated),
+        coverage=coverage_loss(decoded.attention)[examples, steps],
+        case=_case_losses(network, real, cases[examples, steps], cases[examples, steps + 1]),
+        p_gen=gate.sigmoid(),
     )
+
+
+def _case_losses(network: PointerGenerator, real: Decoded, before: Tensor, gold: Tensor) -> Tensor:  # (N,)
+    if network.casing is None:
+        return torch.zeros_like(gold, dtype=torch.float32)
+    logits = network.casing(real.states, real.inputs, real.previous_cases)
+    return F.cross_entropy(logits[torch.arange(len(gold)), before], gold, reduction="none")

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-_LEAST_ATTENTION = 1e-30
+LEAST_ATTENTION = 1e-30
 
 
 def log_copy(
@@ -12,7 +12,7 @@ def log_copy(
     in_source: Tensor,
 ) -> Tensor:
     """Exactly -inf for a word that is not there, and finite, with its gradient, for one that is."""
-    return attention.clamp_min(_LEAST_ATTENTION).log().masked_fill(~in_source, -torch.inf)
+    return attention.clamp_min(LEAST_ATTENTION).log().masked_fill(~in_source, -torch.inf)
 
 
 def mix(log_generated: Tensor, log_copied: Tensor, gate: Tensor) -> Tensor:

@@ -1,30 +1,43 @@
 """The pointer-generator: encoder, bridge, decoder, attention and copy gate."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from pgn_fairseq.network import memory
 from pgn_fairseq.network.attention import attention_weights
+from pgn_fairseq.network.casing import CasePredictor
 from pgn_fairseq.network.extended import known
 from pgn_fairseq.network.mixture import extended_log_probs
 from pgn_fairseq.spec.network import NetworkConfig
+from pgn_fairseq.text.case import CASES
 from pgn_fairseq.text.symbols import PAD
+
+
+class Sources(NamedTuple):
+    """Padded on the right."""
+
+    ext_ids: Tensor  # (B, S)
+    cases: Tensor  # (B, S)
+    pretrained: Tensor  # (B, S, P), a frozen encoder's states; P is 0 without one
 
 
 class Encoded(NamedTuple):
     states: Tensor  # (B, S, 2H)
     keys: Tensor  # (B, S, 2H)
     ext_ids: Tensor  # (B, S)
+    cases: Tensor  # (B, S, C), one-hot
     mask: Tensor  # (B, S)
     bridged: Tensor  # (B, L, 2H), where the decoder starts
 
 
 class DecoderState(NamedTuple):
     hidden: Tensor  # (B, K, L, 2H)
-    coverage: Tensor  # (B, K, S), attention summed over earlier steps
+    coverage: Tensor  # (B, K, S), attention summed over earlier steps, before the memory weighed it
+    age: Tensor  # (B, K, S), steps since each position's word was written
 
 
 class Decoded(NamedTuple):
@@ -34,10 +47,11 @@ class Decoded(NamedTuple):
     states: Tensor  # (..., 2H)
     context: Tensor  # (..., 2H)
     attention: Tensor  # (..., S)
+    previous_cases: Tensor  # (..., C), the cases in which the source holds the previous word
 
 
 class PointerGenerator(nn.Module):
-    def __init__(self, config: NetworkConfig, vocab_size: int) -> None:
+    def __init__(self, config: NetworkConfig, vocab_size: int, pretrained_dim: int = 0) -> None:
         super().__init__()
         self.config, self.vocab_size = config, vocab_size
         embed, hidden, width = config.embed_dim, config.hidden_dim, 2 * config.hidden_dim
@@ -61,33 +75,52 @@ class PointerGenerator(nn.Module):
         self.untied = None
         if config.untied_output_dim:
             self.untied = nn.Parameter(torch.randn(vocab_size, output_dim) * output_dim**-0.5)
+        self.memory = None if config.no_word_memory else _zeroed(nn.Linear(width, memory.FEATURES))
+        self.case_vectors = None if config.no_case_copy else nn.Parameter(torch.zeros(len(CASES), embed))
+        self.casing = None if config.no_case_copy else CasePredictor(width, embed)
+        self.pretrained = nn.Linear(pretrained_dim, embed + width, bias=False) if pretrained_dim else None
 
     @property
     def output_table(self) -> Tensor:  # (V, D)
         return self.embedding if self.untied is None else self.untied
 
-    def encode(self, source_ext_ids: Tensor) -> Encoded:  # (B, S), padded on the right
-        mask = source_ext_ids != PAD
-        states, bridged = self.embed(source_ext_ids), []
+    def encode(self, sources: Sources) -> Encoded:
+        mask, states, bridged = sources.ext_ids != PAD, self.embed(sources.ext_ids), []
+        cases = torch.eye(len(CASES), dtype=states.dtype, device=states.device)[sources.cases]
+        if self.case_vectors is not None:
+            states = states + cases @ self.case_vectors
+        if self.pretrained is not None:
+            projected = self.linear(sources.pretrained, self.pretrained.weight)
+            below, above = projected.split([self.config.embed_dim, 2 * self.config.hidden_dim], -1)
+            states = states + below
         for gru in self.encoder:
-            states, (forward, backward) = self.run_gru(gru, self.drop(states), mask, None)
-            bridged.append(torch.cat([self.bridge_forward(forward), self.bridge_backward(backward)], -1))
+            states, last = self.run_gru(cast(nn.GRU, gru), self.drop(states), mask, None)
+            bridged.append(torch.cat([self.bridge_forward(last[0]), self.bridge_backward(last[1])], -1))
+        if self.pretrained is not None:
+            states = states + self.drop(above)
         keys = self.linear(states, self.key.weight)
-        return Encoded(states, keys, source_ext_ids, mask, torch.stack(bridged, 1))
+        return Encoded(states, keys, sources.ext_ids, cases, mask, torch.stack(bridged, 1))
 
     def decode(self, previous_ext_ids: Tensor, encoded: Encoded) -> Decoded:  # (B, T), padded on the right
         """All steps at once. The context is not fed back, so only the coverage is sequential."""
         mask = previous_ext_ids != PAD
-        states = inputs = self.decoder_inputs(previous_ext_ids, encoded)
+        holds = previous_ext_ids[:, :, None] == encoded.ext_ids[:, None]
+        inputs, cases = self.read_previous(previous_ext_ids, holds, encoded)
+        states = inputs
         for layer, gru in enumerate(self.decoder):
-            states, _ = self.run_gru(gru, self.drop(states), mask, encoded.bridged[None, :, layer])
+            states, _ = self.run_gru(
+                cast(nn.GRU, gru), self.drop(states), mask, encoded.bridged[None, :, layer]
+            )
         attention = self.attend_all(self.linear(states, self.query.weight, self.query.bias), mask, encoded)
-        return Decoded(inputs, states, attention.to(encoded.states.dtype) @ encoded.states, attention)
+        if self.memory is not None:
+            bias = memory.memory_bias(self.memory(states), memory.all_ages(holds))
+            attention = memory.reweighed(attention, bias, encoded.mask) * mask[..., None]
+        return Decoded(inputs, states, attention.to(encoded.states.dtype) @ encoded.states, attention, cases)
 
-    def start(self, encoded: Encoded, beam: int) -> DecoderState:
-        batch, length = encoded.mask.shape
-        coverage = torch.zeros(batch, beam, length, device=encoded.mask.device)
-        return DecoderState(encoded.bridged[:, None].repeat(1, beam, 1, 1), coverage)
+    def start(self, encoded: Encoded) -> DecoderState:
+        """The state of one empty hypothesis for each source."""
+        nothing = torch.zeros_like(encoded.mask[:, None], dtype=torch.float32)
+        return DecoderState(encoded.bridged[:, None], nothing, nothing + memory.NEVER)
 
     def step(
         self,
@@ -96,25 +129,48 @@ class PointerGenerator(nn.Module):
         state: DecoderState,
     ) -> tuple[Decoded, DecoderState]:
         """One step for K hypotheses of each source."""
-        states = inputs = self.decoder_inputs(previous_ext_ids, encoded)
-        hidden = []
+        holds = previous_ext_ids[:, :, None] == encoded.ext_ids[:, None]
+        inputs, cases = self.read_previous(previous_ext_ids, holds, encoded)
+        states, hidden, age = inputs, [], state.age
         for layer, gru in enumerate(self.decoder):
-            states = self.step_gru(gru, self.drop(states), state.hidden[:, :, layer])
+            states = self.step_gru(cast(nn.GRU, gru), self.drop(states), state.hidden[:, :, layer])
             hidden.append(states)
         attention = self.attend(
             self.linear(states, self.query.weight, self.query.bias), state.coverage, encoded
         )
-        decoded = Decoded(inputs, states, attention.to(encoded.states.dtype) @ encoded.states, attention)
-        return decoded, DecoderState(torch.stack(hidden, 2), state.coverage + attention)
+        coverage = state.coverage + attention
+        if self.memory is not None:
+            age = memory.aged(age, holds)
+            attention = memory.reweighed(
+                attention, memory.memory_bias(self.memory(states), age), encoded.mask
+            )
+        context = attention.to(encoded.states.dtype) @ encoded.states
+        return Decoded(inputs, states, context, attention, cases), DecoderState(
+            torch.stack(hidden, 2), coverage, age
+        )
 
-    def decoder_inputs(self, previous_ext_ids: Tensor, encoded: Encoded) -> Tensor:  # (B, T) -> (B, T, E)
-        """The previous word's vector, plus the selective read (after Gu et al. 2016)."""
-        inputs = self.embed(previous_ext_ids)
-        if self.read is None:
-            return inputs
-        holds = previous_ext_ids[:, :, None] == encoded.ext_ids[:, None]
-        weights = holds / holds.sum(-1, keepdim=True).clamp_min(1)
-        return inputs + self.linear(weights.to(encoded.states.dtype) @ encoded.states, self.read.weight)
+    def step_gru(self, gru: nn.GRU, inputs: Tensor, hidden: Tensor) -> Tensor:  # (B, K, width) each
+        """One step of `gru`, whose gates are in the order reset, update, new."""
+        w_input, w_hidden, b_input, b_hidden = cast(list[Tensor], gru.all_weights[0])
+        sizes = [2 * gru.hidden_size, gru.hidden_size]
+        fed_gates, fed = self.linear(inputs, w_input, b_input).split(sizes, -1)
+        recurred_gates, recurred = self.linear(hidden, w_hidden, b_hidden).split(sizes, -1)
+        reset, update = (fed_gates + recurred_gates).sigmoid().split([gru.hidden_size] * 2, -1)
+        new = (fed + reset * recurred).tanh()
+        return new + update * (hidden - new)
+
+    def read_previous(
+        self,
+        previous_ext_ids: Tensor,  # (B, T)
+        holds: Tensor,  # (B, T, S), true where the source holds that word
+        encoded: Encoded,
+    ) -> tuple[Tensor, Tensor]:  # (B, T, E), (B, T, C)
+        """The word's vector plus the selective read (after Gu et al. 2016), and its cases in the source."""
+        inputs, places = self.embed(previous_ext_ids), holds.to(encoded.states.dtype)
+        shares = places / places.sum(-1, keepdim=True).clamp_min(1)
+        if self.read is not None:
+            inputs = inputs + self.linear(shares @ encoded.states, self.read.weight)
+        return inputs, shares @ encoded.cases
 
     def read_out(self, decoded: Decoded) -> tuple[Tensor, Tensor]:  # (..., D), (...)
         """o_t, and the logit of p_gen in fp32. Without copying that logit is +inf."""
@@ -132,24 +188,24 @@ class PointerGenerator(nn.Module):
     def embed(self, ext_ids: Tensor) -> Tensor:
         return self.look_up(known(ext_ids, self.vocab_size)) * self.input_scale
 
-    def drop(self, values: Tensor) -> Tensor:
-        return F.dropout(values, self.config.dropout, self.training)
-
     @property
     def coverage_vector(self) -> Tensor:  # (2H,)
         return torch.zeros_like(self.v) if self.w_c is None else self.w_c
 
-    # The hot spots. `kernels.FastPointerGenerator` replaces these and nothing else.
+    # The hot spots. The kernels and the export replace these and nothing else.
+
+    def drop(self, values: Tensor) -> Tensor:
+        return F.dropout(values, self.config.dropout, self.training)
 
     def look_up(self, ids: Tensor) -> Tensor:
         return F.embedding(ids, self.embedding)
 
     def linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        return F.linear(inputs, weight, bias)
+        return F.linear(inputs.to(weight.dtype), weight, bias)
 
     def run_gru(
         self,
-        gru: Any,
+        gru: nn.GRU,
         inputs: Tensor,  # (B, T, width)
         mask: Tensor,  # (B, T)
         initial: Tensor | None,  # (directions, B, H)
@@ -157,12 +213,6 @@ class PointerGenerator(nn.Module):
         packed = pack_padded_sequence(inputs, mask.sum(1).cpu(), batch_first=True, enforce_sorted=False)
         outputs, last = gru(packed, None if initial is None else initial.to(inputs.dtype).contiguous())
         return pad_packed_sequence(outputs, batch_first=True, total_length=mask.size(1))[0], last
-
-    def step_gru(self, gru: Any, inputs: Tensor, hidden: Tensor) -> Tensor:  # (B, K, width) each
-        outputs, _ = gru(
-            inputs.flatten(0, 1)[:, None], hidden.flatten(0, 1)[None].to(inputs.dtype).contiguous()
-        )
-        return outputs.view_as(hidden)
 
     def attend(self, queries: Tensor, coverage: Tensor, encoded: Encoded) -> Tensor:  # (B, K, S)
         return attention_weights(queries, encoded.keys, coverage, encoded.mask, self.coverage_vector, self.v)
@@ -182,9 +232,16 @@ class PointerGenerator(nn.Module):
         log_probs = self.linear(features, self.output_table).float().log_softmax(-1)
         return log_probs.gather(1, ids[:, None]).squeeze(1), log_probs.mean(1)
 
-    def log_normalizer(self, logits: Tensor) -> Tensor:  # (N, V) -> (N,)
-        return logits.logsumexp(1)
+    def normalized(self, logits: Tensor) -> tuple[Tensor, Tensor | float]:  # (B, K, V), (B, K, 1)
+        """Two terms whose difference is log P_vocab."""
+        return logits.log_softmax(-1), 0.0
 
-    def best_words(self, logits: Tensor, count: int) -> tuple[Tensor, Tensor]:  # (N, V) -> (N, count) each
-        best = logits.topk(count, dim=1)
+    def best_words(self, logits: Tensor, count: int) -> tuple[Tensor, Tensor]:  # (B, K, count) each
+        best = logits.topk(count)
         return best.values, best.indices
+
+
+def _zeroed(layer: nn.Linear) -> nn.Linear:
+    for weight in layer.parameters():
+        nn.init.zeros_(weight)
+    return layer

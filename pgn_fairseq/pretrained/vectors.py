@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgn_fairseq.errors import PgnError
+from pgn_fairseq.pretrained.hub import load_encoder
 
 Vector = NDArray[np.float32]
 
@@ -94,22 +95,7 @@ def _parse_vector(place: str, numbers: str) -> Vector:
 
 def _from_encoder(name: str, words: Sequence[str]) -> dict[str, Vector]:
     """The mean input embedding of each word's pieces, which takes no forward pass."""
-    try:
-        from transformers import AutoModel, AutoTokenizer
-    except ImportError:
-        raise PgnError(
-            f"{name} is not a file, and reading a Hugging Face encoder needs an extra: "
-            'run pip install ".[hf]" in the checkout of pgn_fairseq.'
-        ) from None
-    try:
-        model = AutoModel.from_pretrained(name, trust_remote_code=False)
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        reason = str(error).strip().partition("\n")[0]
-        raise PgnError(
-            f"{name} is not a file, nor a Hugging Face encoder that can be loaded: {reason} "
-            "Check the name and the network, or give a folder with the model and its tokenizer."
-        ) from error
+    model, tokenizer = load_encoder(name)
     table = model.get_input_embeddings().weight.detach().float().numpy()
     # The space gives byte-level tokenizers the form that a word has inside a sentence.
     pieces = tokenizer([f" {word}" for word in words], add_special_tokens=False).input_ids

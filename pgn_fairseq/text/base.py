@@ -22,6 +22,7 @@ class Tokenizer(ABC):
     """Text to tokens and back. No token holds whitespace or is a control symbol; a newline is `<n>`."""
 
     name: ClassVar[str]
+    splits_words: ClassVar[bool] = False  # Whether a run of letters can be several tokens.
 
     def __init__(self, lowercase: bool = False) -> None:
         self.lowercase = lowercase

@@ -3,16 +3,22 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 import regex
 
 NUMBER_JOINERS = ".,:/-٫٬"
 NUMBER = regex.compile(rf"\d+(?:[{regex.escape(NUMBER_JOINERS)}]\d+)*")
+# Scripts that are written without spaces. Each of their characters counts as a word.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+SPACED_LETTER = rf"(?:(?![{UNSPACED}])[\p{{L}}\p{{M}}\d])"
+LETTERS = regex.compile(rf"[{UNSPACED}]|[^\P{{L}}{UNSPACED}](?:[^\P{{L}}{UNSPACED}]|\p{{M}})*")
 # Words of scripts that have case. Others cannot mark a name.
 CASED_WORD = regex.compile(r"\p{Cased}[\p{Cased}\p{M}]*")
 # What stands before such a word in mid-sentence: a letter, digit, comma or semicolon, and a space.
 _IN_MID_SENTENCE = regex.compile(rf"(?<=[\p{{L}}\p{{N}},;] ){CASED_WORD.pattern}")
 _CAPITALIZED_SHARE = 0.8
+_LONGEST_CACHED = 24
 
 
 def numbers_in(text: str) -> list[str]:
@@ -31,8 +37,17 @@ def folded(word: str) -> str:
 
 
 def words_held(source: str) -> set[str]:
-    """The source's cased words, folded."""
-    return set(map(folded, CASED_WORD.findall(source)))
+    """The source's runs of letters, folded."""
+    return set().union(*map(_runs_of_letters, set(source.split())))
+
+
+@lru_cache(2**16)
+def _short_runs(chunk: str) -> list[str]:
+    return LETTERS.findall(folded(chunk))
+
+
+def _runs_of_letters(chunk: str) -> list[str]:
+    return _short_runs(chunk) if len(chunk) <= _LONGEST_CACHED else _short_runs.__wrapped__(chunk)
 
 
 def find_names(texts: Iterable[str]) -> set[str]:

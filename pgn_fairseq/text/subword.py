@@ -10,8 +10,8 @@ import sentencepiece
 
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.text.base import ODD_SPACES, Tokenizer, spelled_out
+from pgn_fairseq.text.symbols import WORD_START
 
-WORD_START = "▁"
 # Kept from sentencepiece, which would turn its own space mark into a space, and reserves NUL and U+2585.
 _ESCAPES = spelled_out(ODD_SPACES + WORD_START + "\0▅")
 _UNESCAPES = {token: character for character, token in _ESCAPES.items()}
@@ -30,6 +30,7 @@ class SentencepieceTokenizer(Tokenizer):
     """Loses no character: one that the model has never seen is a token of its own, and can be copied."""
 
     name = "sentencepiece"
+    splits_words = True
 
     def __init__(self, model: bytes, lowercase: bool = False) -> None:
         super().__init__(lowercase)

@@ -3,3 +3,4 @@
 SPECIAL_WORDS = ("<s>", "<pad>", "</s>", "<unk>")
 BOS, PAD, EOS, UNK = range(4)
 LINE_BREAK = "<n>"
+WORD_START = "▁"  # How sentencepiece writes the space before a piece.

@@ -1,16 +1,26 @@
 """The words that a model knows, and ids for those it does not."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
+import numpy as np
+
+from pgn_fairseq.text.case import fold
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 
-if TYPE_CHECKING:
-    import numpy as np
+
+def folded_counts(
+    words: Sequence[str], counts: np.ndarray, pair_counts: np.ndarray
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """With the cases of a word joined. Two cases often share a pair, so its pairs are the commonest one's."""
+    ids: dict[str, int] = {}
+    joined = np.array([ids.setdefault(fold(word)[0], len(ids)) for word in words])
+    pairs = np.zeros(len(ids), np.int64)
+    np.maximum.at(pairs, joined, pair_counts)
+    return list(ids), np.bincount(joined, counts), pairs
 
 
 def most_frequent(
-    words: Sequence[str], counts: "np.ndarray", pair_counts: "np.ndarray", size: int, min_pairs: int
+    words: Sequence[str], counts: np.ndarray, pair_counts: np.ndarray, size: int, min_pairs: int
 ) -> list[str]:
     """At most `size` words, control symbols included. Ties go by spelling, not by the folder's order."""
     eligible = [
@@ -28,6 +38,9 @@ class Lexicon:
         self._known = {word: index for index, word in enumerate(self.vocabulary)}
         self._unknown: dict[str, int] = {}
         self._unknown_words: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self.vocabulary) + len(self._unknown_words)
 
     def id(self, word: str) -> int:
         if word in self._known:

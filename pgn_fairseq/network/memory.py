@@ -1,0 +1,49 @@
+"""Memory of written words.
+
+Coverage counts positions, so a name that stands five times in the source is fresh four more times. An
+`age` belongs to the word instead: the steps since it was last written, at each position that holds it.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from pgn_fairseq.network.mixture import LEAST_ATTENTION
+
+FEATURES = 4
+NEVER = 1e9  # The age of a word that has not been written. Adding 1 does not change it in fp32.
+_DECAY = 0.7
+_FORGOTTEN = 100  # Older words get this age, which keeps the decay clear of slow subnormals.
+
+
+def aged(age: Tensor, holds_previous: Tensor) -> Tensor:  # (B, K, S) each
+    """One step later."""
+    return (age + 1).masked_fill(holds_previous, 0)
+
+
+def all_ages(holds_previous: Tensor) -> Tensor:  # (B, T, S) -> (B, T, S)
+    """`aged`, for all steps at once."""
+    age, ages = holds_previous.new_full(holds_previous[:, 0].shape, NEVER, dtype=torch.float32), []
+    for holds in holds_previous.unbind(1):
+        ages.append(age := aged(age, holds))
+    return torch.stack(ages, 1)
+
+
+def memory_bias(
+    weights: Tensor,  # (B, T, FEATURES), from the decoder's state
+    age: Tensor,  # (B, T, S)
+) -> Tensor:  # (B, T, S)
+    """Weigh whether a position's word was written, how recently, and whether it follows the previous word."""
+    for_written, for_recent, for_follows, for_both = weights.float().split(1, -1)
+    written = (age < NEVER).float()
+    recent = (age.clamp_max(_FORGOTTEN) * math.log(_DECAY)).exp()
+    follows = F.pad((age < 1).float(), (1, -1))
+    return written * (for_written + follows * for_both) + recent * for_recent + follows * for_follows
+
+
+def reweighed(attention: Tensor, bias: Tensor, source_mask: Tensor) -> Tensor:  # (B, T, S), (B, S)
+    """The attention times exp(bias), normalized again."""
+    energies = attention.clamp_min(LEAST_ATTENTION).log() + bias
+    return torch.where(source_mask[:, None], energies, -torch.inf).softmax(-1)

@@ -1,0 +1,72 @@
+"""Freezing a Hugging Face encoder: it is traced once, and training and decoding then run the same graph."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from pgn_fairseq.backends.int8 import in_int8
+from pgn_fairseq.backends.sessions import open_session
+from pgn_fairseq.backends.tracing import trace
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.pretrained.frozen import FrozenEncoder
+from pgn_fairseq.pretrained.hub import load_encoder
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+_LONGEST_WINDOW = 512
+_PROBE = "On 3 May the committee of the small town met, and agreed to rebuild the old bridge."
+_LEAST_LIKENESS = 0.95  # The cosine between the int8 states and the model's own.
+
+
+class _States(nn.Module):
+    """The middle and the last layer, normalized. The one is nearer to the words, the other to the sense."""
+
+    def __init__(self, model: "PreTrainedModel") -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: Tensor) -> Tensor:  # (1, pieces) -> (1, pieces, width)
+        layers = self.model(input_ids=ids, output_hidden_states=True).hidden_states
+        shape = [self.model.config.hidden_size]
+        return torch.cat([F.layer_norm(layers[n], shape) for n in (len(layers) // 2, -1)], -1)
+
+
+def fetch(name: str) -> FrozenEncoder:
+    """In int8 if that keeps its states, as it does for most models."""
+    with torch.random.fork_rng(devices=[]):  # A seeded run should not depend on what loading draws.
+        model, tokenizer = load_encoder(name)
+    try:
+        probe = tokenizer(_PROBE, return_special_tokens_mask=True)
+        ids, marks = torch.tensor([probe.input_ids]), probe.special_tokens_mask
+        opening, closing = (
+            probe.input_ids[: marks.index(0)],
+            probe.input_ids[len(marks) - marks[::-1].index(0) :],
+        )
+        module = _States(model).eval()
+        with torch.no_grad():
+            expected = module(ids)
+        # Traced at another length than it is checked at.
+        graph = trace(module, {"ids": ids[:, :7]}, ["states"], {"ids": {1: "pieces"}})
+        if _likeness(graph, ids, expected) < 0.999:
+            raise ValueError("its graph does not give its states")
+        stored_tokenizer = tokenizer.backend_tokenizer.to_str().encode()
+    except Exception as error:  # Tracing fails in as many ways as there are models.
+        raise PgnError(
+            f"{name} cannot serve as a pretrained encoder ({str(error).strip().partition(chr(10))[0]}). "
+            "Choose a BERT-like text encoder or T5, such as sentence-transformers/all-MiniLM-L6-v2."
+        ) from error
+    if _likeness(small := in_int8(graph), ids, expected) >= _LEAST_LIKENESS:
+        graph = small
+    # RoBERTa's first two positions are not for text.
+    positions = getattr(model.config, "max_position_embeddings", _LONGEST_WINDOW + 2) - 2
+    window = min(tokenizer.model_max_length, positions, _LONGEST_WINDOW) - len(opening) - len(closing)
+    return FrozenEncoder(graph, stored_tokenizer, window, opening, closing, expected.size(-1))
+
+
+def _likeness(graph: bytes, ids: Tensor, expected: Tensor) -> float:
+    (states,) = open_session(graph).run(None, {"ids": ids.numpy()})
+    return float(F.cosine_similarity(torch.from_numpy(np.nan_to_num(states)), expected, dim=-1).mean())

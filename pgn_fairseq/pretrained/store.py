@@ -1,0 +1,76 @@
+"""A frozen encoder's states for all sources of a split, computed once and kept on disk."""
+
+import hashlib
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.files import whole_file
+from pgn_fairseq.pretrained.frozen import FrozenEncoder
+from pgn_fairseq.spec.batching import usable_cores
+
+FOLDER = "encoder-states"
+_TYPE = np.dtype("<f2")
+_AT_ONCE = 64
+
+
+class StateStore:
+    """The file is named after the encoder and the texts, so a resumed run finds it and another does not."""
+
+    def __init__(
+        self,
+        folder: Path,
+        label: str,
+        encoder: FrozenEncoder,
+        sizes: NDArray[np.int64],  # Tokens of each source, with `</s>`.
+        pieces_of: Callable[[int], Sequence[str]],
+    ) -> None:
+        self._width, self._sizes, self._starts = encoder.width, sizes, np.cumsum(sizes) - sizes
+        digest = hashlib.blake2b(encoder.graph + encoder.tokenizer, digest_size=12)
+        self._places = {_key(pieces_of(index)): index for index in range(len(sizes))}
+        digest.update(b"".join(self._places) + np.fromiter(self._places.values(), np.int64).tobytes())
+        self._path = folder.absolute() / f"{digest.hexdigest()}.f16"
+        size = int(sizes.sum()) * encoder.width * _TYPE.itemsize
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(self._path.with_suffix(".lock")):  # Of several processes, one computes.
+                if not self._path.is_file() or self._path.stat().st_size != size:
+                    self._write(label, encoder, pieces_of)
+        except OSError as error:
+            raise PgnError(
+                f"cannot keep the encoder's states in {folder}: {error.strerror}. They need "
+                f"{size / 1e9:.1f} GB; make room, or read less with --truncate-source-at."
+            ) from None
+
+    def _write(self, label: str, encoder: FrozenEncoder, pieces_of: Callable[[int], Sequence[str]]) -> None:
+        count, interval = len(self._sizes), 0.2 if sys.stderr.isatty() else 10
+        with (
+            whole_file(self._path) as scratch,
+            scratch.open("wb") as file,
+            ThreadPoolExecutor(usable_cores()) as pool,
+            tqdm(desc=f"encoding {label}", total=count, unit=" texts", mininterval=interval) as progress,
+        ):
+            for first in range(0, count, _AT_ONCE):
+                texts = [pieces_of(index) for index in range(first, min(first + _AT_ONCE, count))]
+                for states in pool.map(encoder.states, texts):
+                    file.write(states.astype(_TYPE).tobytes())
+                progress.update(len(texts))
+
+    def get(self, pieces: Sequence[str]) -> NDArray[np.float16] | None:
+        """Read, not mapped: a mapped file would count as the process's memory."""
+        if (index := self._places.get(_key(pieces))) is None:
+            return None
+        offset = int(self._starts[index]) * self._width * _TYPE.itemsize
+        values = np.fromfile(self._path, _TYPE, int(self._sizes[index]) * self._width, offset=offset)
+        return values.reshape(-1, self._width)
+
+
+def _key(pieces: Sequence[str]) -> bytes:
+    return hashlib.blake2b(ascii(pieces).encode(), digest_size=16).digest()
