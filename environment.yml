@@ -12,13 +12,17 @@ dependencies:
   - pip
   - fairseq=0.12.3
   - filelock
+  - ijson
   - numba
   - numpy
+  - onnx
+  - onnxruntime>=1.20
   - pytorch>=2.10
   - regex
   - rouge-score>=0.1.2
   - sacrebleu>=2.1,<3
   - sentencepiece
   - tensorboardx
-  - threadpoolctl
+  - tokenizers
   - tqdm
+  - xopen>=2.1

@@ -3,7 +3,7 @@
 import torch
 from hypothesis import strategies as st
 
-from pgn_fairseq.backends.batching import padded
+from pgn_fairseq.network.padding import padded
 from pgn_fairseq.network.extended import extend
 from pgn_fairseq.network.model import PointerGenerator
 from pgn_fairseq.spec.network import NetworkConfig

@@ -16,7 +16,7 @@ def average_checkpoints(paths: Sequence[str | Path], output: str | Path) -> None
     for checkpoint in checkpoints:
         if Path(output).exists() and Path(output).samefile(checkpoint.path):
             raise PgnError(f"{output} is one of the inputs. Choose another --output.")
-        if not checkpoint.text.reads_like(last.text) or _shapes(checkpoint) != _shapes(last):
+        if not checkpoint.spec.reads_like(last.spec) or _shapes(checkpoint) != _shapes(last):
             raise PgnError(
                 f"{checkpoint.path} and {last.path} differ in vocabulary, tokenizer or size. "
                 "Average checkpoints of one run."

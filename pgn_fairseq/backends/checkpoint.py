@@ -1,71 +1,31 @@
 """Reading and writing checkpoints without fairseq. docs/formats.md describes the format."""
 
+import zipfile
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import whole_file
 from pgn_fairseq.network.model import PointerGenerator
-from pgn_fairseq.spec.network import NetworkConfig, network_config
-from pgn_fairseq.spec.search import SearchSettings
-from pgn_fairseq.text.symbols import SPECIAL_WORDS
-from pgn_fairseq.text.tokenizers import tokenizer_from_settings
+from pgn_fairseq.pretrained.frozen import FrozenEncoder
+from pgn_fairseq.spec.migrations import State
+from pgn_fairseq.spec.model import ModelSpec, damaged
 
-FORMAT_VERSION = 1
-_RESTORE = "Use another checkpoint of the run, or restore this one from a copy."
-
-
-@dataclass(frozen=True)
-class TextSettings:
-    """What a checkpoint needs, besides its network, to turn text into text. It is fairseq's `task_state`."""
-
-    vocabulary: list[str]
-    tokenizer: dict[str, Any]
-    truncate_source_at: int  # 0 cuts nothing.
-    search: SearchSettings
-
-    def as_state(self) -> dict[str, Any]:
-        return {"pgn_format_version": FORMAT_VERSION, **vars(self), "search": asdict(self.search)}
-
-    @classmethod
-    def from_state(cls, state: Any, name: str | Path) -> "TextSettings":
-        version = state.get("pgn_format_version") if isinstance(state, dict) else None
-        if not isinstance(version, int):
-            raise PgnError(
-                f"{name} is not a pgn_fairseq checkpoint. Train one with `fairseq-train --arch pgn_gru`; "
-                "to decode another architecture with fairseq, give its --task (such as --task translation)."
-            )
-        if version > FORMAT_VERSION:
-            raise PgnError(
-                f"{name} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
-                "Upgrade pgn_fairseq."
-            )
-        try:
-            tokenizer_from_settings(state["tokenizer"])
-            words, cut = list(state["vocabulary"]), int(state["truncate_source_at"])
-            if tuple(words[: len(SPECIAL_WORDS)]) != SPECIAL_WORDS or not all(
-                isinstance(w, str) for w in words
-            ):
-                raise ValueError("its vocabulary is not a list of words")
-            return cls(words, state["tokenizer"], cut, SearchSettings(**state["search"]))
-        except (KeyError, TypeError, ValueError, PgnError) as error:
-            raise PgnError(f"{name} is damaged ({error}). {_RESTORE}") from None
-
-    def reads_like(self, other: "TextSettings") -> bool:
-        return self.vocabulary == other.vocabulary and self.tokenizer == other.tokenizer
+Network = TypeVar("Network", bound=PointerGenerator)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     path: str | Path
-    state: dict[str, Any]  # All of the file. Tensors are mapped, and read only when used.
-    text: TextSettings
-    config: NetworkConfig
+    state: State  # All of the file. Tensors are mapped, and read only when used.
+    spec: ModelSpec
 
     @classmethod
     def read(cls, path: str | Path) -> "Checkpoint":
@@ -75,19 +35,32 @@ class Checkpoint:
             )
         Path(path).open("rb").close()  # A missing or forbidden file gets the system's own message.
         try:
-            state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+            with zipfile.ZipFile(path) as archive:
+                changed = archive.testzip()  # torch writes checksums, but never reads them.
+            state = None if changed else torch.load(path, map_location="cpu", weights_only=True, mmap=True)
         except Exception as error:  # torch has no one exception for bytes that it cannot read.
             raise PgnError(
-                f"{path} is cut short, or is not a pgn_fairseq checkpoint. {_RESTORE} "
-                "To decode another architecture with fairseq, give its --task."
+                f"{path} is cut short, or is not a pgn_fairseq checkpoint. Restore it from a copy, or take "
+                "another of the run. To decode another architecture with fairseq, give its --task."
             ) from error
-        text = TextSettings.from_state(state.get("task_state") if isinstance(state, dict) else None, path)
+        if changed:
+            raise damaged(path, "its content does not match its checksum")
+        if not isinstance(state, dict) or not isinstance(state.get("task_state"), dict):
+            state = {"task_state": {}}
         try:
+            spec = stored_spec(state["task_state"], state.get("cfg", {}).get("model", {}), path)
             if not all(isinstance(weight, Tensor) for weight in state["model"].values()):
                 raise TypeError("a weight is not a tensor")
-            return cls(path, state, text, network_config(state["cfg"]["model"]))
-        except (AttributeError, KeyError, TypeError, PgnError) as error:
-            raise PgnError(f"{path} is damaged ({error}). {_RESTORE}") from None
+        except (AttributeError, KeyError, TypeError) as error:
+            raise damaged(path, str(error)) from None
+        return cls(path, state, spec)
+
+    @cached_property
+    def encoder(self) -> FrozenEncoder | None:
+        try:
+            return stored_encoder(self.state["task_state"]) if self.spec.network.pretrained_encoder else None
+        except (AttributeError, KeyError, TypeError):
+            raise damaged(self.path, "its pretrained encoder is missing") from None
 
     def decoding_weights(self) -> dict[str, Tensor]:
         """The running average of the weights, if training kept one."""
@@ -97,25 +70,44 @@ class Checkpoint:
             name.removeprefix(prefix): weight for name, weight in weights.items() if name.startswith(prefix)
         }
 
-    def network(self, kind: type[PointerGenerator]) -> PointerGenerator:
+    def network(self, kind: type[Network]) -> Network:
         with torch.random.fork_rng(devices=[]):  # The weights that are drawn here are overwritten.
-            network = kind(self.config, len(self.text.vocabulary))
+            network = kind(
+                self.spec.network, len(self.spec.vocabulary), self.encoder.width if self.encoder else 0
+            )
         try:
             network.load_state_dict(self.decoding_weights())
         except RuntimeError:
-            raise PgnError(
-                f"{self.path} is damaged (its weights do not fit its settings). {_RESTORE}"
-            ) from None
+            raise damaged(self.path, "its weights do not fit its settings") from None
         if not all_finite(network.state_dict()):
-            raise PgnError(f"{self.path} is damaged (it has weights that are not finite). {_RESTORE}")
+            raise damaged(self.path, "it has weights that are not finite")
         return network
+
+
+def task_state(spec: ModelSpec, encoder: FrozenEncoder | None) -> State:
+    """What fairseq stores for the task. Bytes go as tensors, which torch maps and does not unpickle."""
+    stored = encoder and {
+        name: torch.from_numpy(np.frombuffer(value, np.uint8).copy()) if isinstance(value, bytes) else value
+        for name, value in asdict(encoder).items()
+    }
+    return {**spec.as_state(), "encoder": stored}
+
+
+def stored_spec(task_state: State, model_flags: Mapping[str, object], name: str | Path) -> ModelSpec:
+    """Version 1 keeps the network's settings among fairseq's flags only."""
+    return ModelSpec.from_state({"network": dict(model_flags), **task_state}, name)
+
+
+def stored_encoder(task_state: State) -> FrozenEncoder:
+    values = (task_state["encoder"][declared.name] for declared in fields(FrozenEncoder))
+    return FrozenEncoder(*(v.numpy().tobytes() if isinstance(v, Tensor) else v for v in values))  # type: ignore[arg-type]
 
 
 def all_finite(weights: Mapping[str, Tensor]) -> bool:
     return all(bool(weight.sum(dtype=torch.float32).isfinite()) for weight in weights.values())
 
 
-def write_checkpoint(state: dict[str, Any], path: str | Path) -> None:
+def write_checkpoint(state: State, path: str | Path) -> None:
     with whole_file(path) as scratch, scratch.open("wb") as file:
         try:
             torch.save(state, file)

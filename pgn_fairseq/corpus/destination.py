@@ -1,12 +1,13 @@
-"""A prepared folder appears whole or not at all, and replaces nothing but an earlier one."""
+"""A prepared or exported folder appears whole or not at all, and replaces nothing but an earlier one."""
 
 import glob
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from pgn_fairseq.corpus.manifest import MANIFEST, Manifest
 from pgn_fairseq.errors import PgnError
@@ -15,15 +16,27 @@ from pgn_fairseq.errors import PgnError
 _LITTER = {".DS_Store", "Thumbs.db", ".directory"}
 
 
+class Owner(NamedTuple):
+    """The command that writes a kind of folder."""
+
+    command: str
+    flag: str
+    manifest: str
+    listed: Callable[[Path], Collection[str]]  # The other files, according to the folder's manifest.
+
+
+_PREPARE = Owner("pgn prepare", "--out", MANIFEST, lambda path: Manifest.read(path).files)
+
+
 @contextmanager
-def whole_folder(path: Path, inputs: Iterable[Path]) -> Iterator[Path]:
+def whole_folder(path: Path, inputs: Iterable[Path], owner: Owner = _PREPARE) -> Iterator[Path]:
     """Yield an empty scratch folder; it becomes `path` only if the block succeeds."""
     final = path.resolve()
-    _check_replaceable(path)
+    _check_replaceable(path, owner)
     for file in inputs if final.exists() else ():
         if final in file.resolve().parents:
             raise PgnError(
-                f"--out {path} holds the input {file}, which would be lost. Choose another folder."
+                f"{owner.flag} {path} holds the input {file}, which would be lost. Choose another folder."
             )
     final.parent.mkdir(parents=True, exist_ok=True)
     _remove_leftovers(final)
@@ -35,7 +48,7 @@ def whole_folder(path: Path, inputs: Iterable[Path]) -> Iterator[Path]:
         for file in new.iterdir():
             with file.open("rb+") as written:
                 os.fsync(written.fileno())
-        _check_replaceable(path)  # Something may have been saved there in the meantime.
+        _check_replaceable(path, owner)  # Something may have been saved there in the meantime.
         if final.exists():
             shutil.copymode(final, new)
             final.rename(old)
@@ -74,26 +87,24 @@ def _is_running(process: int) -> bool:
     return True
 
 
-def _check_replaceable(path: Path) -> None:
+def _check_replaceable(path: Path, owner: Owner) -> None:
     if not path.exists():
         return
     if not path.is_dir():
-        raise PgnError(f"--out {path} is a file. Name a new folder.")
+        raise PgnError(f"{owner.flag} {path} is a file. Name a new folder.")
     if path.resolve() == Path.cwd() or os.path.ismount(path.resolve()):
-        raise PgnError(
-            f"--out {path} is in use and cannot be replaced. Name a folder in it, such as {path / 'data'}."
-        )
+        raise PgnError(f"{owner.flag} {path} is in use and cannot be replaced. Name a new folder in it.")
     ours = set()
-    if (path / MANIFEST).exists():
+    if (path / owner.manifest).exists():
         try:
-            ours = {MANIFEST, *Manifest.read(path).files}
+            ours = {owner.manifest, *owner.listed(path)}
         except PgnError:
             raise PgnError(
-                f"--out {path} has a {MANIFEST} that is damaged or newer, so it is not replaced. "
-                "Remove the folder, or name another."
+                f"{owner.flag} {path} has a {owner.manifest} that is damaged or newer, so it is not "
+                "replaced. Remove the folder, or name another."
             ) from None
     if others := sorted({entry.name for entry in path.iterdir()} - ours - _LITTER):
         raise PgnError(
-            f"--out {path} holds files that `pgn prepare` did not write ({', '.join(others[:5])}), "
-            "so it is not replaced. Name a new folder."
+            f"{owner.flag} {path} holds files that `{owner.command}` did not write "
+            f"({', '.join(others[:5])}), so it is not replaced. Name a new folder."
         )

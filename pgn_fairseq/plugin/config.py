@@ -13,13 +13,12 @@ from typing import Any, Optional
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from omegaconf import II
 
+from pgn_fairseq.plugin.search_flags import HELP
 from pgn_fairseq.spec.network import NetworkConfig
-from pgn_fairseq.spec.search import USER_SETTINGS
 
 TASK, CRITERION = "pgn_seq2seq", "pgn_loss"
 ARCHITECTURE, PAPER_ARCHITECTURE = "pgn_gru", "pgn_gru_paper"
 
-_SEARCH_HELP = {setting.name: setting.metadata["help"] for setting in USER_SETTINGS}
 Precision: Any = ChoiceEnum(["fp32", "bf16"])
 
 
@@ -43,6 +42,8 @@ class PaperModelConfig(ModelConfig):
     untied_output_dim: int = 256
     dropout: float = 0.0
     no_selective_read: bool = True
+    no_word_memory: bool = True
+    no_case_copy: bool = True
     no_weight_average: bool = True
 
 
@@ -60,7 +61,7 @@ class TaskConfig(FairseqDataclass):
     target_lang: Optional[str] = _flag(None, "for a folder with several language pairs", "-t")
     vocab_size: int = _flag(50_000, "most words in the vocabulary (default: from the data)")
     min_pairs: int = _flag(2, "a word enters the vocabulary only if this many training pairs hold it")
-    truncate_source_at: Optional[int] = _flag(None, "read only this many source tokens; 0 reads all")
+    truncate_source_at: Optional[int] = _flag(None, HELP["truncate_source_at"])
     truncate_target_at: int = _flag(0, "train on only this many target tokens; 0 takes all")
     word_hiding: float = _flag(
         0.0, "share of a source's words that pose as unknown in training (default: from the data)"
@@ -79,15 +80,19 @@ class TaskConfig(FairseqDataclass):
     )
     eval_bleu_print_samples: bool = _flag(False, "log a sample of every validation batch")
     eval_tokenized_bleu: bool = _flag(False, "split at spaces only for BLEU")
-    length_penalty: Optional[str] = _flag(None, _SEARCH_HELP["length_penalty"])
-    end_margin: Optional[float] = _flag(None, _SEARCH_HELP["end_margin"])
-    coverage_penalty: Optional[float] = _flag(None, _SEARCH_HELP["coverage_penalty"])
-    copy_bias: Optional[float] = _flag(None, _SEARCH_HELP["copy_bias"])
+    length_penalty: Optional[str] = _flag(None, HELP["length_penalty"])
+    end_margin: Optional[float] = _flag(None, HELP["end_margin"])
+    coverage_penalty: Optional[float] = _flag(None, HELP["coverage_penalty"])
+    copy_bias: Optional[float] = _flag(None, HELP["copy_bias"])
+    from_source: Optional[str] = _flag(None, HELP["from_source"])
 
     # Which flags were not defaults, for a run that builds on this one. None until the defaults are filled in.
     given_flags: Optional[str] = _flag(None, argparse.SUPPRESS)
+    given_search: Optional[str] = _flag(None, argparse.SUPPRESS)  # See search_flags.packed.
+    resumed_from: Optional[str] = _flag(None, argparse.SUPPRESS)
 
     # Copies of fairseq's own flags.
+    save_dir: str = II("checkpoint.save_dir")
     seed: int = II("common.seed")
     train_subset: str = II("dataset.train_subset")
     combine_valid_subsets: Optional[bool] = II("dataset.combine_valid_subsets")

@@ -35,7 +35,7 @@ class PgnLoss(FairseqCriterion):
     ) -> tuple[Tensor, int, dict[str, Any]]:
         if model.training and self.awaits_coverage(model) and model.num_updates >= self.coverage_start_update:
             model.coverage_on.fill_(1)
-        losses = model(**sample["net_input"], target=sample["target"], hidden_mask=sample.get("hidden_mask"))
+        losses = model(sample["sources"], sample["targets"])
         loss = losses.total(self.label_smoothing, self.coverage_weight if model.coverage_on else 0.0)
         count = sample["ntokens"]
         # Python floats: one numpy scalar here would keep the checkpoint from loading with weights_only.

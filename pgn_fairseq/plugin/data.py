@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgn_fairseq.corpus.folder import PreparedFolder, Split, count_pairs
-from pgn_fairseq.corpus.indexed import Texts
+from pgn_fairseq.corpus.indexed import Ids, Texts
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.plugin.profile import CorpusProfile
-from pgn_fairseq.plugin.texts import HeldTexts, JoinedTexts, cut_sources
+from pgn_fairseq.plugin.texts import HeldTexts, JoinedTexts, cut_sources, full_pairs
+from pgn_fairseq.spec.profile import CorpusProfile
 from pgn_fairseq.text.symbols import EOS, SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
-from pgn_fairseq.text.vocabulary import Lexicon, most_frequent
+from pgn_fairseq.text.vocabulary import Lexicon, folded_counts, most_frequent
 
 logger = logging.getLogger(__name__)
 
@@ -73,23 +73,46 @@ class Data:
     def references(self, parts: list[Part]) -> list[list[str]]:
         return [list(example.references) for folder, name in parts for example in folder.examples(name)]
 
-    def profile(self, split: str, source_cut: int) -> CorpusProfile:
+    def profile(self, split: str, source_cut: int, tokenizer: dict[str, Any] | None = None) -> CorpusProfile:
+        """As the folder's tokenizer cuts the texts, or as another does."""
+        if tokenizer not in (None, self.tokenizer_settings):
+            lexicon = Lexicon(SPECIAL_WORDS)
+            pairs = self.read(self.parts(split), lexicon, tokenizer)
+            return self._profile(
+                cut_sources(pairs, source_cut), lexicon.words(range(len(lexicon))), tokenizer
+            )
         if (split, source_cut) not in self._profiles:
-            pairs = cut_sources(self._whole(split)[0], source_cut)
-            self._profiles[split, source_cut] = CorpusProfile.of(pairs, self.path)
+            pairs, words = self._whole(split)
+            self._profiles[split, source_cut] = self._profile(
+                cut_sources(pairs, source_cut), words, self.tokenizer_settings
+            )
         return self._profiles[split, source_cut]
 
-    def vocabulary(self, split: str, size: int, min_pairs: int) -> list[str]:
+    def _profile(self, pairs: Split, words: list[str], tokenizer: dict[str, Any]) -> CorpusProfile:
+        members, (sources, targets) = full_pairs(pairs, self.path), pairs
+        assert targets is not None
+
+        def tokens_of(index: int) -> tuple[list[str], list[str]]:
+            source, target = (texts[int(members[index])][:-1].tolist() for texts in (sources, targets))
+            return [words[i] for i in source], [words[i] for i in target]
+
+        lengths = sources.sizes[members] - 1, targets.sizes[members] - 1
+        return CorpusProfile.of(*lengths, tokens_of, tokenizer_from_settings(tokenizer))
+
+    def vocabulary(self, split: str, size: int, min_pairs: int, folds_case: bool) -> list[str]:
+        counted = self._counted(split)
+        return most_frequent(*(folded_counts(*counted) if folds_case else counted), size, min_pairs)
+
+    def _counted(self, split: str) -> tuple[list[str], Ids, Ids]:
+        """The words, how often each occurs, and in how many pairs."""
         if self.parts(split) == [(self.first, "train")]:  # It was counted when it was prepared.
-            return most_frequent(
-                self.first.words, self.first.counts, self.first.pair_counts(), size, min_pairs
-            )
+            return self.first.words, self.first.counts, self.first.pair_counts()
         pairs, words = self._whole(split)
         counts = np.zeros(len(words), np.int64)
         for texts in pairs:
             for index in range(len(texts or ())):
                 np.add.at(counts, texts[index][:-1], 1)  # type: ignore[index]
-        return most_frequent(words, counts, count_pairs(pairs, len(words)), size, min_pairs)
+        return words, counts, count_pairs(pairs, len(words))
 
     def _whole(self, split: str) -> tuple[Split, list[str]]:
         """All parts of a training split, as ids into the words of all folders."""

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from fairseq.data import FairseqDataset
 
-from pgn_fairseq.backends.batching import batches, padded
 from pgn_fairseq.corpus.folder import Split
 from pgn_fairseq.corpus.indexed import Ids
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.network.loss import shift_right
+from pgn_fairseq.network.padding import padded
 from pgn_fairseq.plugin.texts import cut_sources
+from pgn_fairseq.spec.batching import batches
 from pgn_fairseq.spec.limits import MAX_PAIR_AREA
 
 
@@ -28,7 +28,7 @@ class PairDataset(FairseqDataset):
     ) -> None:
         """Only `members` are batched. A cut of 0 is none. `seed` shuffles texts of equal length."""
         self._split, self._members, self._seed = cut_sources(split, source_cut), members, seed
-        self._name = name
+        self._name, self.sources = name, self._split.source
         self._source_sizes, self._target_cut = self._split.source.sizes, target_cut
         self._target_sizes = np.ones_like(self._source_sizes) if split.target is None else split.target.sizes
         if target_cut:
@@ -70,7 +70,6 @@ class PairDataset(FairseqDataset):
         if self._split.target is not None:
             target = padded(sample["target"] for sample in samples)
             count = sum(len(sample["target"]) for sample in samples)
-            net_input["prev_output_tokens"] = shift_right(target)
         ids = torch.tensor([sample["id"] for sample in samples])
         return {
             "id": ids,

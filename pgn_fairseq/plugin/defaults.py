@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pgn_fairseq.backends.batching import MAX_BATCH_TOKENS
 from pgn_fairseq.plugin.config import ARCHITECTURE, CRITERION, PAPER_ARCHITECTURE
 from pgn_fairseq.plugin.optimizers import ADAGRAD, ADAM
-from pgn_fairseq.plugin.profile import CorpusProfile
-from pgn_fairseq.spec.limits import MAX_TARGET_TOKENS
-from pgn_fairseq.spec.search import SearchSettings
+from pgn_fairseq.spec.batching import MAX_BATCH_TOKENS
+from pgn_fairseq.spec.profile import CorpusProfile
 
 # These decide which other flags exist, so they are needed before the data is read.
 COMPONENTS = {
@@ -19,6 +17,7 @@ COMPONENTS = {
     PAPER_ARCHITECTURE: {"criterion": CRITERION, "optimizer": ADAGRAD, "lr_scheduler": "fixed"},
 }
 _RATES = {ADAM: 0.005, "adam": 0.005, ADAGRAD: 0.15, "adagrad": 0.15}
+_RATE_WITH_ENCODER = 0.003
 _PAPER = {
     "vocab_size": 50_000, "min_pairs": 1, "truncate_source_at": 400, "truncate_target_at": 100,
     "batch_size": 16, "clip_norm": 2.0, "coverage_weight": 1.0, "label_smoothing": 0.0, "word_hiding": 0.0,
@@ -40,6 +39,10 @@ def training_defaults(given: dict[str, Any], args: Namespace, corpus: CorpusProf
     defaults: dict[str, Any] = dict(_PAPER) if is_paper else _small_model_defaults(corpus)
     if args.optimizer in _RATES:
         defaults["lr"] = [_RATES[args.optimizer]]
+    if given.get("pretrained_encoder"):
+        defaults["keep_last_epochs"] = 2  # Each checkpoint holds the encoder.
+        if args.optimizer in (ADAM, "adam"):
+            defaults["lr"] = [_RATE_WITH_ENCODER]
     if given.get("no_copy"):
         defaults["word_hiding"] = 0.0
 
@@ -83,14 +86,3 @@ def metric_defaults(given: dict[str, Any], args: Namespace) -> dict[str, Any]:
         "best_checkpoint_metric": metric,
         "maximize_best_checkpoint_metric": metric.startswith(("rouge", "bleu")),
     }
-
-
-def search_defaults(corpus: CorpusProfile) -> SearchSettings:
-    """Outputs may be as long as the training targets, and repeat a trigram only if those often do."""
-    return SearchSettings(
-        min_len=int(np.percentile(corpus.target_lengths, 5)),
-        min_len_share=round(float(np.percentile(corpus.target_lengths / corpus.source_lengths, 5)), 3),
-        max_len_b=min(int(1.25 * corpus.target_lengths.max()) + 5, MAX_TARGET_TOKENS),
-        no_repeat_ngram_size=3 if corpus.repeated_share < 0.02 else 0,
-        end_margin=2.0,
-    )

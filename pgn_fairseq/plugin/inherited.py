@@ -8,7 +8,7 @@ from typing import Any
 
 from pgn_fairseq.backends.checkpoint import Checkpoint
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.plugin.generator import OWN_FLAGS
+from pgn_fairseq.plugin.search_flags import OWN_FLAGS
 from pgn_fairseq.spec.bounds import flag
 
 LAST = "checkpoint_last.pt"
@@ -22,7 +22,7 @@ _OF_THE_COMMAND = {
     "restore_file", "continue_once", "finetune_from_model", "word_vectors", "checkpoint_suffix",
     "reset_dataloader", "reset_lr_scheduler", "reset_meters", "reset_optimizer", "optimizer_overrides",
     "load_checkpoint_on_all_dp_ranks", "suppress_crashes", "quantization_config_path", "ema_seed_model",
-    "use_plasma_view", "plasma_path",
+    "use_plasma_view", "plasma_path", "given_search", "resumed_from",
 }  # fmt: skip
 # A checkpoint from another folder does not decide where this run writes.
 _DESTINATIONS = {
@@ -34,7 +34,7 @@ _DESTINATIONS = {
     "azureml_logging",
 }
 # Fine-tuning keeps these, and those below if they were given: their defaults follow the new corpus.
-_OF_THE_MODEL = {"truncate_source_at", "truncate_target_at", "coverage_weight", "label_smoothing", *OWN_FLAGS}
+_OF_THE_MODEL = {"truncate_target_at", "coverage_weight", "label_smoothing", *OWN_FLAGS}
 _OF_THE_RECIPE = {
     "lr", "clip_norm", "update_freq", "batch_size", "max_tokens", "vocab_size", "min_pairs", "word_hiding",
     "seed",
@@ -82,10 +82,9 @@ class Origin:
 
     def settings(self, args: Namespace, given: dict[str, Any]) -> dict[str, Any]:
         """The stored values that hold in this run."""
-        cfg, network = self._cfg, asdict(self.checkpoint.config)
+        cfg, network = self._cfg, asdict(self.checkpoint.spec.network)
         stored = {name: value for section in _SECTIONS for name, value in (cfg.get(section) or {}).items()}
         stored |= network
-        stored["truncate_source_at"] = self.checkpoint.text.truncate_source_at
         self._check_unchanged(given, stored | cfg["optimizer"] | network, args)
         of_components = self._component_settings(args, stored)
         stored |= of_components
@@ -146,7 +145,7 @@ class Origin:
         return names
 
     def _check_unchanged(self, given: dict[str, Any], stored: dict[str, Any], args: Namespace) -> None:
-        fixed = asdict(self.checkpoint.config).keys() - {"dropout"}
+        fixed = asdict(self.checkpoint.spec.network).keys() - {"dropout"}
         if self.resumed:
             fixed |= {"no_weight_average"} | (set() if args.reset_optimizer else {"initial_accumulator"})
         for name in sorted(fixed & given.keys() & stored.keys()):

@@ -1,4 +1,4 @@
-"""First weights that are not random: word vectors, or another run's network."""
+"""First weights that are not random: word vectors, a frozen encoder, or another run's network."""
 
 import logging
 
@@ -7,11 +7,20 @@ import torch
 from pgn_fairseq.backends.checkpoint import Checkpoint
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.network.model import PointerGenerator
+from pgn_fairseq.pretrained.frozen import FrozenEncoder
 from pgn_fairseq.pretrained.vectors import load_vectors
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import Tokenizer
 
 logger = logging.getLogger(__name__)
+
+
+def frozen_encoder(name: str) -> FrozenEncoder | None:
+    if not name:
+        return None
+    from pgn_fairseq.pretrained.encoder import fetch  # Imports ONNX, which other runs do without.
+
+    return fetch(name)
 
 
 @torch.no_grad()

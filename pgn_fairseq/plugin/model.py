@@ -13,10 +13,9 @@ from torch import Tensor
 
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.kernels.network import FastPointerGenerator
-from pgn_fairseq.network.extended import extend
-from pgn_fairseq.network.loss import token_losses
+from pgn_fairseq.network.loss import Targets, TokenLosses, token_losses
+from pgn_fairseq.network.model import Sources
 from pgn_fairseq.plugin.config import ARCHITECTURE, PAPER_ARCHITECTURE, TASK, ModelConfig, PaperModelConfig
-from pgn_fairseq.spec.network import network_config
 
 # Update n enters the average with weight 9 / (n + 8), so the average looks back over about a tenth
 # of the run so far, however long the run will be.
@@ -47,9 +46,7 @@ class PgnModel(BaseFairseqModel):
     def build_model(cls, cfg: DictConfig, task: FairseqTask) -> "PgnModel":
         if getattr(task.cfg, "_name", None) != TASK:
             raise PgnError(f"this architecture needs the task {TASK}; leave out --task.")
-        network = FastPointerGenerator(network_config(cfg), len(task.target_dictionary))
-        task.initialize(network)
-        return cls(network, keep_average=not cfg.no_weight_average)
+        return cls(task.build_network(), keep_average=not cfg.no_weight_average)
 
     def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -61,27 +58,8 @@ class PgnModel(BaseFairseqModel):
     def active(self) -> FastPointerGenerator:
         return self.network if self.training or self.average is None else self.average
 
-    def forward(
-        self,
-        src_tokens: Tensor,
-        src_lengths: Tensor,
-        prev_output_tokens: Tensor,
-        target: Tensor | None = None,
-        hidden_mask: Tensor | None = None,
-    ) -> Any:
-        """With a target, its losses. Without, the whole distribution (B, T, V + S) and the attention."""
-        network = self.active
-        source = extend(src_tokens, src_tokens, network.vocab_size, hidden_mask)
-        if target is not None:
-            return token_losses(network, source, extend(target, src_tokens, network.vocab_size, hidden_mask))
-        encoded = network.encode(source)
-        decoded = network.decode(
-            extend(prev_output_tokens, src_tokens, network.vocab_size, hidden_mask), encoded
-        )
-        return network.log_probs(decoded, encoded), {"attn": [decoded.attention]}
-
-    def get_normalized_probs(self, net_output: Any, log_probs: bool, sample: Any = None) -> Tensor:
-        return net_output[0].log_softmax(-1) if log_probs else net_output[0].softmax(-1)
+    def forward(self, sources: Sources, targets: Targets) -> TokenLosses:
+        return token_losses(self.active, sources, targets)
 
     def set_num_updates(self, num_updates: int) -> None:
         self.num_updates = num_updates

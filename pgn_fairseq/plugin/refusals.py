@@ -39,23 +39,20 @@ _EXCLUSIONS = {
     "no_coverage": ("coverage_weight", "coverage_start_update"),
     "finetune_from_model": ("word_vectors",),
     "disable_validation": ("eval_rouge", "eval_bleu"),
-    "sampling": ("diverse_beam_groups", "diversity_rate"),
-    "score_reference": ("sampling", "diverse_beam_groups", "diversity_rate", "prefix_size"),
+    "score_reference": ("sampling", "diverse_beam_groups", "diversity_rate", "prefix_size", "prefix", "ban"),
+    "prefix_size": ("prefix",),
     "untied_output_dim": ("share_decoder_input_output_embed",),
-    "diverse_beam_groups": ("diversity_rate",),
 }
 _LEAST = {
     "vocab_size": len(SPECIAL_WORDS) + 1, "min_pairs": 0, "truncate_source_at": 0, "truncate_target_at": 0,
-    "batch_size": 1, "max_tokens": 1, "seed": 0, "num_shards": 1, "min_len": 0, "max_len_b": 0,
-    "no_repeat_ngram_size": 0, "temperature": 0.001, "prefix_size": 0, "max_epoch": 0, "max_update": 0,
+    "batch_size": 1, "max_tokens": 1, "seed": 0, "num_shards": 1,
+    "prefix_size": 0, "max_epoch": 0, "max_update": 0,
     "clip_norm": 0, "weight_decay": 0, "initial_accumulator": 0,
 }  # fmt: skip
 
 
 def check_flags(args: Namespace, given: dict[str, Any], inherited: dict[str, Any], command: str) -> None:
     reasons = _REASONS | _reasons_of_command(command) | _reasons_of_device(args)
-    if not given.get("sampling"):
-        reasons |= dict.fromkeys(("sampling_topk", "sampling_topp"), "it needs --sampling")
     for name, excluded in _EXCLUSIONS.items():
         if given.get(name):
             reasons |= dict.fromkeys(excluded, f"{flag(name)} rules it out")
@@ -141,7 +138,7 @@ def checked_checkpoint(paths: str) -> Checkpoint:
                 f"{checkpoint.path} is damaged (it has weights that are not finite). Use another checkpoint."
             )
     for other in others:
-        if not other.text.reads_like(first.text):
+        if not other.spec.reads_like(first.spec):
             raise PgnError(
                 f"{first.path} and {other.path} differ in vocabulary or tokenizer, so they cannot form an "
                 "ensemble. Train them on the same folder with the same --vocab-size."

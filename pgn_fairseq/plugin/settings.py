@@ -1,19 +1,17 @@
 """From the flags that were given to the settings of a command: given, then inherited, then defaults."""
 
 import logging
-import math
 from argparse import Namespace
 from typing import Any
 
-from pgn_fairseq.backends.batching import DECODING_BATCH_SIZE, MAX_BATCH_TOKENS
 from pgn_fairseq.backends.checkpoint import Checkpoint
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.plugin import refusals
+from pgn_fairseq.plugin import refusals, search_flags
 from pgn_fairseq.plugin.data import Data, hand_to_task
 from pgn_fairseq.plugin.defaults import metric_defaults, source_cut, training_defaults
-from pgn_fairseq.plugin.generator import NOT_GIVEN, TRAINED_FLAGS
 from pgn_fairseq.plugin.inherited import Origin
 from pgn_fairseq.plugin.validation import METRICS
+from pgn_fairseq.spec.batching import DECODING_BATCH_SIZE, MAX_BATCH_TOKENS
 from pgn_fairseq.spec.bounds import flag
 
 logger = logging.getLogger(__name__)
@@ -45,6 +43,7 @@ def settle_training(args: Namespace, given: dict[str, Any], origin: Origin | Non
     if "amp_init_scale" in given:
         args.fp16_init_scale = args.amp_init_scale  # The one that fairseq's --amp reads.
     kept = origin.was_given & {*inherited, *origin.components()} if origin else set()
+    args.resumed_from = str(origin.checkpoint.path) if origin and origin.resumed else None
     args.given_flags = " ".join(sorted(kept | given.keys()))
 
     if origin:
@@ -65,10 +64,13 @@ def settle_decoding(args: Namespace, given: dict[str, Any], command: str) -> Non
         if "max_tokens" not in given:
             defaults["batch_size"] = DECODING_BATCH_SIZE
     if command != "validate":
-        defaults |= {"unkpen": math.inf, "beam": args.nbest if args.sampling else max(args.beam, args.nbest)}
-        defaults |= dict.fromkeys(TRAINED_FLAGS, NOT_GIVEN)
+        beam = args.nbest if args.sampling else max(checkpoint.spec.search.beam, args.nbest)
+        if args.sampling or beam != checkpoint.spec.search.beam:
+            given = {"beam": beam} | given
+        args.beam = given.get("beam", beam)
         if args.sampling:
-            defaults["nbest"] = given.get("beam", 1)  # fairseq insists that the two are equal.
+            defaults["nbest"] = args.beam  # fairseq insists that the two are equal.
+        args.given_search = search_flags.packed(given)
     _fill(args, given, defaults)
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from fairseq.tasks import FairseqTask, register_task
 from omegaconf import DictConfig
 from torch import Tensor
 
-from pgn_fairseq.backends.checkpoint import Checkpoint, TextSettings
+from pgn_fairseq.backends.checkpoint import Checkpoint, stored_encoder, stored_spec, task_state
+from pgn_fairseq.backends.torch_stepper import States
 from pgn_fairseq.corpus.folder import Split
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.kernels.network import FastPointerGenerator
@@ -23,19 +25,24 @@ from pgn_fairseq.plugin import initial, validation
 from pgn_fairseq.plugin.config import ARCHITECTURE, PAPER_ARCHITECTURE, TASK, TaskConfig
 from pgn_fairseq.plugin.data import Data, open_data
 from pgn_fairseq.plugin.dataset import PairDataset
-from pgn_fairseq.plugin.defaults import search_defaults
 from pgn_fairseq.plugin.dictionary import Detokenizer, OpenDictionary
-from pgn_fairseq.plugin.generator import OWN_FLAGS, build_generator
+from pgn_fairseq.plugin.generator import Generator
 from pgn_fairseq.plugin.host import mixed_precision
+from pgn_fairseq.plugin.inputs import Inputs
 from pgn_fairseq.plugin.model import PgnModel
-from pgn_fairseq.plugin.profile import CorpusProfile, full_pairs
-from pgn_fairseq.plugin.texts import HeldTexts, cut_sources
+from pgn_fairseq.plugin.new_spec import new_spec
+from pgn_fairseq.plugin.search_flags import given_settings
+from pgn_fairseq.plugin.texts import HeldTexts, full_pairs
+from pgn_fairseq.pretrained import store
+from pgn_fairseq.pretrained.frozen import FrozenEncoder
+from pgn_fairseq.spec.migrations import State
+from pgn_fairseq.spec.model import ModelSpec
+from pgn_fairseq.spec.network import NetworkConfig, network_config
 from pgn_fairseq.text.lines import from_line
 from pgn_fairseq.text.space import SpaceTokenizer
 from pgn_fairseq.text.symbols import EOS
 from pgn_fairseq.text.tokenizers import Tokenizer, tokenizer_from_settings
 from pgn_fairseq.text.truncation import kept_tokens
-from pgn_fairseq.text.vocabulary import Lexicon
 
 logger = logging.getLogger(__name__)
 
@@ -44,13 +51,16 @@ logger = logging.getLogger(__name__)
 class PgnTask(FairseqTask):
     """Batches hold word ids, which tell all words apart. The model extends them for each example."""
 
-    text: TextSettings  # From the checkpoint when decoding, and else from the training data.
+    spec: ModelSpec  # From the checkpoint when decoding, and else from the training data.
     tokenizer: Tokenizer
+    _encoder: FrozenEncoder | None
+    _inputs: Inputs
 
     def __init__(self, cfg: DictConfig, **kwargs: Any) -> None:
         super().__init__(cfg)
         self.dictionary = OpenDictionary()
-        self._from_checkpoint = False
+        self._loaded: State | None = None  # The task state of the checkpoint that fairseq is loading.
+        self._network: NetworkConfig | None = None  # Of the model that is being built.
         self._lines_read = 0
         self.checkpoint_paths: list[str] = []  # If fairseq has built this task from checkpoints.
 
@@ -71,41 +81,17 @@ class PgnTask(FairseqTask):
     def _base(self) -> Checkpoint | None:
         return Checkpoint.read(self.cfg.finetune_from_model) if self.cfg.finetune_from_model else None
 
-    # The vocabulary
-
-    def state_dict(self) -> dict[str, Any]:
-        return self.text.as_state()
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if not self._from_checkpoint:  # An ensemble follows its first member.
-            self._from_checkpoint = True
-            self._adopt(TextSettings.from_state(state_dict, "the file at --path"))
-
-    def _adopt(self, text: TextSettings) -> None:
-        self.text, self.tokenizer = text, tokenizer_from_settings(text.tokenizer)
-        self.dictionary.fill(text.vocabulary)
-        self.dictionary.holds_plain_tokens = isinstance(self.tokenizer, SpaceTokenizer)
-
-    def _adopt_training_data(self) -> None:
-        cfg, data, base = self.cfg, self.data, self._base
-        words = data.vocabulary(cfg.train_subset, cfg.vocab_size, cfg.min_pairs)
-        tokenizer, cut = data.tokenizer_settings, cfg.truncate_source_at or 0
-        if base:
-            # Another tokenizer's words mean nothing to the base model's.
-            words = list(
-                dict.fromkeys(base.text.vocabulary + (words if base.text.tokenizer == tokenizer else []))
-            )
-            tokenizer = base.text.tokenizer
-        if tokenizer == data.tokenizer_settings:
-            profile = data.profile(cfg.train_subset, cut)
-        else:
-            split = data.read(data.parts(cfg.train_subset), Lexicon(words), tokenizer)
-            profile = CorpusProfile.of(cut_sources(split, cut), data.path)
-        search = search_defaults(profile).overridden(**self._own_search_flags())
-        self._adopt(TextSettings(words, tokenizer, cut, search))
-        logger.info("vocabulary: %d words; decoding defaults: %s", len(words), search.as_flags())
+    @cached_property
+    def _resumed(self) -> Checkpoint | None:
+        return Checkpoint.read(self.cfg.resumed_from) if self.cfg.resumed_from else None
 
     # The model
+
+    def state_dict(self) -> State:
+        return task_state(self.spec, self._encoder)
+
+    def load_state_dict(self, state_dict: State) -> None:
+        self._loaded = state_dict
 
     def build_model(self, cfg: DictConfig, from_checkpoint: bool = False) -> PgnModel:
         # This also keeps a stranger's checkpoint from naming a builder that evaluates strings.
@@ -113,38 +99,58 @@ class PgnTask(FairseqTask):
             raise PgnError(
                 f"the task {TASK} is for --arch {ARCHITECTURE}; give another architecture its own --task."
             )
-        if not hasattr(self, "text"):
-            self._adopt_training_data()
+        if self._loaded is not None:
+            spec = stored_spec(self._loaded, cfg, "the file at --path")
+            if not hasattr(self, "spec"):  # An ensemble follows its first member.
+                self._adopt(spec, stored_encoder(self._loaded) if spec.network.pretrained_encoder else None)
+            self._network = spec.network
+        else:
+            self._network, origin = network_config(cfg), self._resumed or self._base
+            encoder = origin.encoder if origin else initial.frozen_encoder(self._network.pretrained_encoder)
+            specs = (own.spec if own else None for own in (self._base, self._resumed))
+            self._adopt(
+                new_spec(self.cfg, self._network, cfg._name == PAPER_ARCHITECTURE, self.data, *specs), encoder
+            )
         return super().build_model(cfg, from_checkpoint)
 
-    def initialize(self, network: FastPointerGenerator) -> None:
+    def _adopt(self, spec: ModelSpec, encoder: FrozenEncoder | None) -> None:
+        self.spec, self._encoder, self.tokenizer = spec, encoder, tokenizer_from_settings(spec.tokenizer)
+        self.dictionary.fill(spec.vocabulary)
+        self.dictionary.holds_plain_tokens = isinstance(self.tokenizer, SpaceTokenizer)
+        self._inputs = Inputs(spec, encoder, self.dictionary)
+
+    def build_network(self) -> FastPointerGenerator:
+        assert self._network
+        words, encoder = self.spec.vocabulary, self._encoder
+        network = FastPointerGenerator(self._network, len(words), encoder.width if encoder else 0)
         if str(self.cfg.precision) == "bf16":
             network.product_dtype = torch.bfloat16
-        if self._from_checkpoint:
-            return
+        if self._loaded is not None or self._resumed:
+            return network
         if self._base:
             initial.start_from_checkpoint(network, self._base)
-        elif self.cfg.word_vectors:
-            initial.start_from_vectors(network, self.cfg.word_vectors, self.text.vocabulary, self.tokenizer)
+        elif vectors := self.cfg.word_vectors or self._network.pretrained_encoder:
+            initial.start_from_vectors(network, vectors, words, self.tokenizer)
+        return network
+
+    @property
+    def _states(self) -> States | None:
+        return self._inputs.states if self._encoder else None
 
     # The data
 
     @property
     def _source_cut(self) -> int:
-        return (
-            self.text.truncate_source_at
-            if self.cfg.truncate_source_at is None
-            else self.cfg.truncate_source_at
-        )
+        """Training reads all of a source unless told otherwise. Decoding reads what the checkpoint says."""
+        default = 0 if self._loaded is None else self.spec.search.truncate_source_at
+        return default if self.cfg.truncate_source_at is None else self.cfg.truncate_source_at
 
     def load_dataset(self, split: str, combine: bool = False, **kwargs: Any) -> None:
-        if not hasattr(self, "text"):
-            self._adopt_training_data()
         name = f'the split "{split}" of {self.data.path}'
         combine = combine or (split == "valid" and bool(self.cfg.combine_valid_subsets))
-        training = split == self.cfg.train_subset and combine and not self._from_checkpoint
+        training = split == self.cfg.train_subset and combine and self._loaded is None
         parts = self.data.parts(split, combine, every_folder=training)
-        pairs = self.data.read(parts, self.dictionary.lexicon, self.text.tokenizer)
+        pairs = self.data.read(parts, self.dictionary.lexicon, self.spec.tokenizer)
         lengths = pairs.source.sizes - 1
         if not len(lengths):
             raise PgnError(f"{name} is empty. Prepare the data again with some pairs in it.")
@@ -167,8 +173,9 @@ class PgnTask(FairseqTask):
             dataset = PairDataset(pairs, members, self._source_cut, name=split)
             if self._scorer:
                 self._scorer.references[split] = self.data.references(parts)
-        if not self._from_checkpoint:
+        if self._loaded is None:
             dataset.check_areas(name)
+            self._inputs.store_states(Path(self.cfg.save_dir, store.FOLDER), split, dataset.sources)
         self.datasets[split] = dataset
 
     def get_interactive_tokens_and_lengths(
@@ -210,10 +217,11 @@ class PgnTask(FairseqTask):
         # Randomness follows the examples, not the process, so two ranks equal one with --update-freq 2.
         seeds = np.random.SeedSequence([self.cfg.seed, update_num, int(sample["id"][0]), 1])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
+        hidden = None
         if self.cfg.word_hiding and not model.network.config.no_copy:
-            source, size = sample["net_input"]["src_tokens"], len(self.dictionary)
+            source, size = self._inputs.words(sample["net_input"]["src_tokens"])[0], len(self.dictionary)
             hidden = hidden_words(source, sample["id"], size, self.cfg.word_hiding, self.cfg.seed, update_num)
-            sample = {**sample, "hidden_mask": hidden}
+        sample = self._inputs.of(sample, hidden)
         return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
 
     def optimizer_step(self, optimizer: FairseqOptimizer, model: PgnModel, update_num: int) -> None:
@@ -224,14 +232,14 @@ class PgnTask(FairseqTask):
     def _scorer(self) -> validation.Scorer | None:
         if not (self.cfg.eval_rouge or self.cfg.eval_bleu):
             return None
-        return validation.Scorer(self.cfg, self.text.search, self.dictionary, self.tokenizer)
+        return validation.Scorer(self.cfg, self.spec, self._states, self.dictionary)
 
     def begin_valid_epoch(self, epoch: int, model: PgnModel) -> None:
         if self._scorer:
             self._scorer.samples_due = validation.SAMPLES_SHOWN
 
     def valid_step(self, sample: dict[str, Any], model: PgnModel, criterion: FairseqCriterion) -> Any:
-        loss, size, logged = super().valid_step(sample, model, criterion)
+        loss, size, logged = super().valid_step(self._inputs.of(sample), model, criterion)
         return loss, size, logged | (self._scorer.totals(model, sample) if self._scorer else {})
 
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: FairseqCriterion) -> None:
@@ -240,11 +248,15 @@ class PgnTask(FairseqTask):
 
     # Decoding
 
-    def _own_search_flags(self) -> dict[str, Any]:
-        return {name: getattr(self.cfg, name) for name in OWN_FLAGS}
-
-    def build_generator(self, models: Sequence[PgnModel], args: DictConfig, **kwargs: Any) -> Any:
-        return build_generator(models, args, self._own_search_flags(), self.text.search, self.dictionary)
+    def build_generator(self, models: Sequence[PgnModel], args: DictConfig, **kwargs: Any) -> Generator:
+        given, alignment = given_settings(self.cfg, args), str(args.print_alignment or "") or None
+        generator = Generator(
+            self.spec, self._states, self.dictionary, given, args.score_reference, alignment
+        )
+        generator.settings.check_nbest(args.nbest)
+        for model in models:
+            generator.settings.check_network(model.network.config)
+        return generator
 
     def build_tokenizer(self, args: DictConfig | None) -> Detokenizer:
         return Detokenizer(self.tokenizer, super().build_tokenizer(args), self.cfg.post_process)

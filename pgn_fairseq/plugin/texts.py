@@ -6,6 +6,7 @@ import numpy as np
 
 from pgn_fairseq.corpus.folder import Split
 from pgn_fairseq.corpus.indexed import Ids, Texts
+from pgn_fairseq.errors import PgnError
 from pgn_fairseq.text.symbols import EOS
 
 
@@ -50,3 +51,15 @@ class _CutTexts(_View):
 def cut_sources(split: Split, cut: int) -> Split:
     """What the model reads under --truncate-source-at. 0 cuts nothing."""
     return Split(_CutTexts(split.source, cut), split.target) if cut else split
+
+
+def full_pairs(split: Split, name: object) -> Ids:
+    """The pairs that have text on both sides."""
+    if split.target is None:
+        raise PgnError(f"{name} has no targets. Prepare the data again with both sides.")
+    members = np.flatnonzero((split.source.sizes > 1) & (split.target.sizes > 1))
+    if not len(members):
+        raise PgnError(
+            f"{name} has no pair with text on both sides. Check the files that it was prepared from."
+        )
+    return members

@@ -12,19 +12,20 @@ from fairseq.logging import metrics
 from omegaconf import DictConfig
 from torch import Tensor
 
+from pgn_fairseq.backends.torch_stepper import States
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.plugin.dictionary import OpenDictionary, OuterTokenizer
 from pgn_fairseq.plugin.generator import Generator
 from pgn_fairseq.plugin.model import PgnModel
 from pgn_fairseq.plugin.pieces import join_pieces, marked_scheme
+from pgn_fairseq.plugin.search_flags import own_settings
 from pgn_fairseq.scoring import bleu
 from pgn_fairseq.scoring.rouge import ROUGE_KEYS, rouge_scores
-from pgn_fairseq.search.beam import beam_search
 from pgn_fairseq.spec.bounds import flag
-from pgn_fairseq.spec.search import SearchSettings
+from pgn_fairseq.spec.model import ModelSpec
 from pgn_fairseq.text.lines import to_line
 from pgn_fairseq.text.symbols import EOS, PAD
-from pgn_fairseq.text.tokenizers import Tokenizer
+from pgn_fairseq.text.tokenizers import tokenizer_from_settings
 
 logger = logging.getLogger(__name__)
 
@@ -42,13 +43,14 @@ class Scorer:
     """Decodes validation batches for --eval-rouge and --eval-bleu, and scores them as whole words."""
 
     def __init__(
-        self, cfg: DictConfig, search: SearchSettings, dictionary: OpenDictionary, tokenizer: Tokenizer
+        self, cfg: DictConfig, spec: ModelSpec, states: States | None, dictionary: OpenDictionary
     ) -> None:
-        self._cfg, self._dictionary, self._tokenizer = cfg, dictionary, tokenizer
+        self._cfg, self._dictionary = cfg, dictionary
+        self._tokenizer = tokenizer_from_settings(spec.tokenizer)
         settings = _json_object(cfg, "eval_bleu_args")
         try:
-            self._generator = Generator(beam_search, search.overridden(**settings))
-        except (PgnError, TypeError) as error:
+            self._generator = Generator(spec, states, dictionary, own_settings(cfg) | settings)
+        except PgnError as error:
             raise PgnError(f"--eval-bleu-args: {error}") from None
         self._outer = _outer_tokenizer(cfg)
         self._scheme = cfg.eval_bleu_remove_bpe

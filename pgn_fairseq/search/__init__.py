@@ -1,1 +1,1 @@
-"""Beam search over extended ids."""
+"""The one search: beams, sampling, prefixes and forced scoring, over any stepper."""

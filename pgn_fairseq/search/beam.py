@@ -1,135 +1,125 @@
-"""Batched beam search. With the same settings it finds what fairseq's generator finds."""
+"""The hypotheses of one source, from step to step."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from pgn_fairseq.network.extended import first_positions
-from pgn_fairseq.network.model import PointerGenerator
-from pgn_fairseq.search.blocking import repeating_words
-from pgn_fairseq.search.candidates import candidates
-from pgn_fairseq.search.ensemble import Ensemble
+from pgn_fairseq.search import choice
+from pgn_fairseq.search.hypothesis import Found, Hypothesis, Job
+from pgn_fairseq.search.ranking import Ranking
+from pgn_fairseq.search.stepper import Shortlists, Stepping
 from pgn_fairseq.spec.search import SearchSettings
-from pgn_fairseq.text.symbols import EOS, PAD
+from pgn_fairseq.text.case import UNCASED
+from pgn_fairseq.text.symbols import EOS
 
 
-class Hypothesis(NamedTuple):
-    ext_ids: Tensor  # (T,), ending with </s>
-    log_probs: Tensor  # (T,)
-    score: float  # Their sum, after the penalties.
+class Beam:
+    def __init__(self, job: Job, settings: SearchSettings, keep_attention: bool) -> None:
+        self._job, self._settings, self._ranking = job, settings, Ranking(settings)
+        self._keeps_attention = keep_attention or bool(settings.coverage_penalty)
+        self._least, self._most = settings.length_limits(len(job.source.tokens))
+        self.live, self.parents = [Hypothesis()], [0]
+        self.found: list[Found] = []
+
+    @property
+    def last_words(self) -> list[int]:
+        return [hypothesis.ext_ids[-1] if hypothesis.ext_ids else EOS for hypothesis in self.live]
+
+    def advance(self, stepping: Stepping, row: int, lists: Shortlists) -> None:
+        """Make each hypothesis one word longer. `live` is empty once the search is over."""
+        live, settings, length = self.live, self._settings, len(self.live[0].ext_ids)
+        if self._keeps_attention:
+            live = self.live = [_attending(h, *stepping.attention(row, slot)) for slot, h in enumerate(live)]
+        cases = [
+            (*h.cases, options[h.cases[-1] if h.cases else UNCASED]) if length else ()
+            for h, options in zip(live, lists.cases, strict=False)
+        ]
+        at_cap = length >= max(self._most, len(self._job.prefix))
+        if length < len(self._job.prefix):
+            chosen = self._forced(stepping, row, [0], self._job.prefix[length])
+        elif at_cap or not (chosen := self._chosen(stepping, row, lists)):
+            slots = [slot for slot, h in enumerate(live) if self._obeys(h.ext_ids, EOS)]
+            chosen, at_cap = self._forced(stepping, row, slots, EOS), True
+            if not chosen and not self.found:
+                self._finish(self._backed_off(live[0]._replace(cases=cases[0])), True)
+
+        self.live, self.parents = [], []
+        for slot, word, log_prob in chosen:
+            ids, log_probs, total, _, attention, coverage = live[slot]
+            grown = Hypothesis(
+                (*ids, word), (*log_probs, log_prob), total + log_prob, cases[slot], attention, coverage
+            )
+            if word != EOS:
+                self.live.append(grown)
+                self.parents.append(slot)
+            elif len(self.found) < settings.beam:
+                self._finish(grown, at_cap and length > 0)
+        if len(self.found) == settings.beam:
+            self.live = []
+
+    def _chosen(self, stepping: Stepping, row: int, lists: Shortlists) -> list[choice.Choice]:
+        """Slots, words and their log probabilities."""
+        live, settings, length = self.live, self._settings, len(self.live[0].ext_ids)
+
+        def allows(slot: int, word: int) -> bool:
+            return (word != EOS or length >= self._least) and self._obeys(live[slot].ext_ids, word)
+
+        if settings.sampling:
+            # Each sample goes its own way from the first free step on.
+            slots = [0] * settings.beam if length == len(self._job.prefix) else range(len(live))
+            merits = ((slot, self._ranking.merits(stepping, row, slot)) for slot in slots)
+            return [drawn for own in merits for drawn in choice.draw(*own, allows, settings, self._rng)]
+        bases = [hypothesis.total for hypothesis in live]
+        if settings.coverage_penalty:
+            divisor = settings.length_divisor(length + 1)
+            bases = [hypothesis.total - divisor * self._penalty(hypothesis) for hypothesis in live]
+        options = [self._ranking.best_first(stepping, row, slot, lists) for slot in range(len(live))]
+        if settings.diverse_beam_groups > 0:
+            chosen = choice.diverse_groups(bases, options, allows, settings)
+        elif settings.diversity_rate >= 0:
+            chosen = choice.diverse_siblings(bases, options, allows, settings)
+        else:
+            chosen = choice.best(bases, options, allows, settings.beam)
+        # The search stops at K endings, which come too soon. The margin delays them, but is not scored.
+        return [(slot, word, merit + settings.end_margin * (word == EOS)) for slot, word, merit in chosen]
+
+    def _obeys(self, written: tuple[int, ...], word: int) -> bool:
+        for rule in self._job.rules:  # noqa: SIM110 (a loop is faster than `all`, and this is the hot path)
+            if not rule(written, word):
+                return False
+        return True
+
+    def _forced(self, stepping: Stepping, row: int, slots: list[int], word: int) -> list[choice.Choice]:
+        chosen = [(slot, word, float(self._ranking.log_probs(stepping, row, slot)[word])) for slot in slots]
+        return sorted(chosen, key=lambda own: -self.live[own[0]].total - own[2])
+
+    def _backed_off(self, stuck: Hypothesis) -> Hypothesis:
+        """Its longest start at which the rules let it end: half of a number would be another number."""
+        end = len(stuck.ext_ids)
+        while end > len(self._job.prefix) and not self._obeys(stuck.ext_ids[:end], EOS):
+            end -= 1
+        log_probs = (*stuck.log_probs[:end], 0.0)
+        return stuck._replace(
+            ext_ids=(*stuck.ext_ids[:end], EOS), log_probs=log_probs, total=sum(log_probs),
+            cases=stuck.cases[:end], attention=stuck.attention[: end + 1],
+        )  # fmt: skip
+
+    def _finish(self, hypothesis: Hypothesis, cut_short: bool) -> None:
+        score = hypothesis.total / self._settings.length_divisor(len(hypothesis.ext_ids))
+        self.found.append(Found(hypothesis, score - self._penalty(hypothesis), cut_short))
+
+    def _penalty(self, hypothesis: Hypothesis) -> float:
+        """For attention above 1, summed over the source (Gehrmann et al. 2018)."""
+        weight = self._settings.coverage_penalty
+        return weight and weight * float(np.maximum(hypothesis.coverage - 1, 0).sum())
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        """It follows the text, so that a sample does not depend on its neighbours."""
+        return np.random.default_rng([self._settings.seed, *self._job.source.ext_ids])
 
 
-class _Sentences(NamedTuple):
-    """The sentences that are still searched."""
-
-    number: Tensor  # (B,), in the original batch
-    ext_ids: Tensor  # (B, S)
-    first_positions: Tensor  # (B, S)
-    limits: Tensor  # (B, 2), fewest and most tokens
-    prefix: Tensor  # (B, P)
-
-
-class _Beams(NamedTuple):
-    ext_ids: Tensor  # (B, K, t)
-    log_probs: Tensor  # (B, K, t)
-    totals: Tensor  # (B, K); -inf marks a place that holds no hypothesis
-
-
-@torch.no_grad()
-def beam_search(
-    networks: Sequence[PointerGenerator],
-    source_ext_ids: Tensor,  # (B, S)
-    settings: SearchSettings,
-    prefix_ext_ids: Tensor | None = None,  # (B, P), what each output must start with
-) -> list[list[Hypothesis]]:
-    """For each source, between one and `beam` hypotheses, best first."""
-    batch, device = len(source_ext_ids), source_ext_ids.device
-    lengths = (source_ext_ids != PAD).sum(1).tolist()
-    sentences = _Sentences(
-        torch.arange(batch, device=device),
-        source_ext_ids,
-        first_positions(source_ext_ids, source_ext_ids)[0],
-        torch.tensor([settings.length_limits(length - 1) for length in lengths], device=device),
-        source_ext_ids[:, :0] if prefix_ext_ids is None else prefix_ext_ids,
+def _attending(hypothesis: Hypothesis, attention: np.ndarray, p_gen: float) -> Hypothesis:
+    return hypothesis._replace(
+        attention=(*hypothesis.attention, (attention, p_gen)), coverage=hypothesis.coverage + attention
     )
-    # All hypotheses of a sentence start out equal, so the first step has just one.
-    ensemble = Ensemble(networks, source_ext_ids, 1, settings.copy_bias)
-    nothing = torch.zeros(batch, 1, 0, device=device)
-    beams = _Beams(nothing.long(), nothing, nothing.sum(2))
-    finished: list[list[Hypothesis]] = [[] for _ in range(batch)]
-
-    while len(sentences.number):
-        grown, parents, scores = _grow(ensemble, sentences, beams, settings)
-        ends = grown.ext_ids[..., -1] == EOS
-        numbers = sentences.number.tolist()
-        for row, place in (ends & (scores > -torch.inf))[:, : settings.beam].nonzero().tolist():
-            if len(finished[numbers[row]]) < settings.beam:
-                ids, log_probs = grown.ext_ids[row, place].clone(), grown.log_probs[row, place].clone()
-                finished[numbers[row]].append(Hypothesis(ids, log_probs, scores[row, place].item()))
-
-        grown.totals.masked_fill_(ends, -torch.inf)
-        places = ends.byte().argsort(dim=1, stable=True)[:, : settings.beam]
-        alive = (grown.totals > -torch.inf).any(1).tolist()
-        rows = _fill_gaps(
-            [a and len(finished[n]) < settings.beam for a, n in zip(alive, numbers, strict=True)]
-        )
-        rows_left = torch.tensor(rows, dtype=torch.long, device=device)
-        chosen = rows_left[:, None], places[rows_left]
-        beams = _Beams(*(part[chosen] for part in grown))
-        sentences = _Sentences(*(part[rows_left] for part in sentences))
-        ensemble.keep(rows_left, parents[chosen])
-    return [sorted(hypotheses, key=lambda hypothesis: -hypothesis.score) for hypotheses in finished]
-
-
-def _grow(
-    ensemble: Ensemble, sentences: _Sentences, beams: _Beams, settings: SearchSettings
-) -> tuple[_Beams, Tensor, Tensor]:
-    """Each sentence's best 2K hypotheses that are one word longer, with their parents and scores.
-
-    At most K of them end, so K others can go on.
-    """
-    batch, width, step = beams.ext_ids.shape
-    previous = beams.ext_ids[..., -1] if step else beams.ext_ids.new_full((batch, width), EOS)
-    least, most = sentences.limits.unbind(1)
-    forced = sentences.prefix[:, step] if step < sentences.prefix.size(1) else torch.full_like(most, PAD)
-
-    def for_each_hypothesis(values: Tensor) -> Tensor:
-        return values.repeat_interleave(width, dim=0)
-
-    banned = repeating_words(beams.ext_ids.flatten(0, 1), settings.no_repeat_ngram_size)
-    log_probs, words = candidates(
-        ensemble.networks[0],
-        ensemble.step(previous),
-        for_each_hypothesis(sentences.ext_ids),
-        for_each_hypothesis(sentences.first_positions),
-        torch.cat([banned, for_each_hypothesis(torch.where(step < least, EOS, PAD))[:, None]], 1),
-        for_each_hypothesis(forced.masked_fill(step >= most, EOS)),
-        settings.unkpen,
-        2 * settings.beam,
-    )
-    log_probs, words = log_probs.view(batch, width, -1), words.view(batch, -1)
-    totals = beams.totals[..., None] + log_probs
-    divisor = settings.length_divisor(step + 1)
-    scores = totals / divisor
-    if settings.coverage_penalty:
-        scores -= settings.coverage_penalty * ensemble.excess_coverage()[..., None]
-    # The search stops at K endings, which come too soon. The margin delays them, but is no part of a score.
-    ranking = scores.flatten(1) - (words == EOS) * (settings.end_margin / divisor)
-    best = ranking.topk(min(2 * settings.beam, words.size(1)), dim=1).indices
-    parents = best // log_probs.size(2)
-    lineage = torch.arange(batch, device=best.device)[:, None], parents
-    grown = _Beams(
-        torch.cat([beams.ext_ids[lineage], words.gather(1, best)[..., None]], 2),
-        torch.cat([beams.log_probs[lineage], log_probs.flatten(1).gather(1, best)[..., None]], 2),
-        totals.flatten(1).gather(1, best),
-    )
-    return grown, parents, scores.flatten(1).gather(1, best)
-
-
-def _fill_gaps(going_on: list[bool]) -> list[int]:
-    """The rows that go on. The last ones move into the places of finished ones, and the rest stay put."""
-    count = sum(going_on)
-    movers = (row for row in range(count, len(going_on)) if going_on[row])
-    return [row if going_on[row] else next(movers) for row in range(count)]

@@ -1,39 +1,35 @@
 """The settings that decide the network's shape. fairseq makes a flag of each."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
-from pgn_fairseq.spec.bounds import require
+from pgn_fairseq.spec.setting import check_ranges, setting
 
 
 @dataclass
 class NetworkConfig:
-    embed_dim: int = field(default=128, metadata={"help": "width of the word vectors"})
-    hidden_dim: int = field(
-        default=128, metadata={"help": "encoder width per direction; the decoder's is double"}
+    embed_dim: int = setting(128, "width of the word vectors", 1, 8193)
+    hidden_dim: int = setting(128, "encoder width per direction; the decoder's is double", 1, 8193)
+    layers: int = setting(1, "GRU layers in the encoder and in the decoder", 1, 65)
+    untied_output_dim: int = setting(
+        0, "give the output its own table of this width; 0 shares the word vectors", 0, 8193
     )
-    layers: int = field(default=1, metadata={"help": "GRU layers in the encoder and in the decoder"})
-    untied_output_dim: int = field(
-        default=0, metadata={"help": "give the output its own table of this width; 0 shares the word vectors"}
+    dropout: float = setting(0.2, "dropout on word vectors and states", 0, 1)
+    no_copy: bool = setting(False, "generate from the vocabulary only")
+    no_coverage: bool = setting(False, "no coverage in the attention, and no coverage loss")
+    no_selective_read: bool = setting(
+        False, "do not tell the decoder where in the source the previous word stands"
     )
-    dropout: float = field(default=0.2, metadata={"help": "dropout on word vectors and states"})
-    no_copy: bool = field(default=False, metadata={"help": "generate from the vocabulary only"})
-    no_coverage: bool = field(
-        default=False, metadata={"help": "no coverage in the attention, and no coverage loss"}
-    )
-    no_selective_read: bool = field(
-        default=False,
-        metadata={"help": "do not tell the decoder where in the source the previous word stands"},
+    no_word_memory: bool = setting(False, "do not tell the attention which words have been written")
+    no_case_copy: bool = setting(False, 'take "Contract" and "contract" for unrelated words')
+    pretrained_encoder: str = setting(
+        "", "feed the GRU with the frozen states of this Hugging Face encoder: its name or folder"
     )
 
 
 def network_config(values: Mapping[str, Any]) -> NetworkConfig:
     """Pick the network's settings out of a model's, and check them."""
-    config = NetworkConfig(**{setting.name: values[setting.name] for setting in fields(NetworkConfig)})
-    require("embed_dim", config.embed_dim, 1, 8193)
-    require("hidden_dim", config.hidden_dim, 1, 8193)
-    require("untied_output_dim", config.untied_output_dim, 0, 8193)
-    require("layers", config.layers, 1, 65)
-    require("dropout", config.dropout, 0, 1)
+    config = NetworkConfig(**{declared.name: values[declared.name] for declared in fields(NetworkConfig)})
+    check_ranges(config)
     return config

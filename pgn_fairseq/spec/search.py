@@ -1,75 +1,93 @@
-"""What a search may write and how it ranks it. The names are fairseq's where it has one."""
+"""What a search reads, may write, and how it ranks it. The names are fairseq's where it has one."""
 
 import math
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
 from typing import Any
 
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.spec.bounds import flag, require
 from pgn_fairseq.spec.limits import MAX_TARGET_TOKENS
 from pgn_fairseq.spec.network import NetworkConfig
+from pgn_fairseq.spec.setting import check_ranges, setting
 
 LENGTH_PENALTIES = ("average", "wu")
+SOURCE_KINDS = ("numbers", "names", "words")
 MAX_BEAM = 1000
+_TOKENS = (0, MAX_TARGET_TOKENS + 1)
 
 
 @dataclass(frozen=True)
 class SearchSettings:
-    beam: int = field(default=5, metadata={"help": "hypotheses kept at each step"})
-    min_len: int = field(default=1, metadata={"help": "fewest output tokens"})
-    max_len_a: float = field(
-        default=0.0, metadata={"help": "the a of: at most a * source tokens + b output tokens"}
+    truncate_source_at: int = setting(0, "read only this many tokens of a text; 0 reads all", 0)
+    sentences_at_once: int = setting(
+        0, "decode an input that is longer than training's this many sentences at a time; 0 never splits", 0
     )
-    max_len_b: int = field(
-        default=200, metadata={"help": "the b of: at most a * source tokens + b output tokens"}
+    beam: int = setting(5, "hypotheses kept at each step", 1, MAX_BEAM + 1)
+    min_len: int = setting(1, "fewest output tokens", *_TOKENS)
+    max_len_a: float = setting(0.0, "the a of: at most a * source tokens + b output tokens", *_TOKENS)
+    max_len_b: int = setting(200, "the b of: at most a * source tokens + b output tokens", *_TOKENS)
+    no_repeat_ngram_size: int = setting(0, "write no n-gram of this size twice; 0 allows it", *_TOKENS)
+    from_source: str = setting(
+        "none", "what may be written only if the source holds it: none, or some of numbers,names,words"
     )
-    no_repeat_ngram_size: int = field(
-        default=0, metadata={"help": "write no n-gram of this size twice; 0 allows it"}
+    ban: tuple[str, ...] = setting((), "never write this word or phrase, in any case; may be repeated")
+    prefix: str = setting("", "start each output with this text")
+    min_confidence: float = setting(0.0, "leave an output of lower confidence empty", 0, 1.001)
+    lenpen: float = setting(1.0, "exponent of the length penalty; higher gives longer output", -10, 10)
+    length_penalty: str = setting(
+        "average", "divide scores by length^lenpen (average) or by ((5 + length) / 6)^lenpen (wu)"
     )
-    lenpen: float = field(
-        default=1.0, metadata={"help": "exponent of the length penalty; higher gives longer output"}
+    end_margin: float = setting(
+        0.0, "lead in log probability that ending needs over going on; higher gives longer output", -100, 100
     )
-    length_penalty: str = field(
-        default="average",
-        metadata={"help": "divide scores by length^lenpen (average) or by ((5 + length) / 6)^lenpen (wu)"},
+    coverage_penalty: float = setting(
+        0.0, "cost of each unit of attention above 1 on a source token", *_TOKENS
     )
-    end_margin: float = field(
-        default=0.0,
-        metadata={
-            "help": "lead in log probability that ending needs over going on; higher gives longer output"
-        },
-    )
-    coverage_penalty: float = field(
-        default=0.0, metadata={"help": "cost of each unit of attention above 1 on a source token"}
-    )
-    copy_bias: float = field(default=0.0, metadata={"help": "above 0 copies more, below 0 generates more"})
-    unkpen: float = field(
-        default=math.inf, metadata={"help": "cost of writing <unk>; by default it is never written"}
-    )
+    copy_bias: float = setting(0.0, "above 0 copies more, below 0 generates more", -1000, 1000)
+    unkpen: float = setting(math.inf, "cost of writing <unk>; by default it is never written", -math.inf)
+    temperature: float = setting(1.0, "above 1 flattens the probabilities, below 1 sharpens them", 0.001)
+    sampling: bool = setting(False, "draw each word at random, not by beam search")
+    sampling_topk: int = setting(-1, "draw from this many likeliest words", 0)
+    sampling_topp: float = setting(-1.0, "draw from the likeliest words that hold this share", 0, 1.001)
+    seed: int = setting(1, "of sampling; the same seed and text give the same draws", 0)
+    diverse_beam_groups: int = setting(-1, "split the beam into groups that avoid each other's words", 0)
+    diverse_beam_strength: float = setting(0.5, "cost of a word that an earlier group took at this step", 0)
+    diversity_rate: float = setting(-1.0, "cost of each rank among the words that follow one hypothesis", 0)
     # The trained `min_len` shrinks for short sources, to this share of their length. A given one does not.
     min_len_share: float = math.inf
 
     def __post_init__(self) -> None:
-        require("beam", self.beam, 1, MAX_BEAM + 1)
-        for name in ("min_len", "max_len_a", "max_len_b", "no_repeat_ngram_size", "coverage_penalty"):
-            require(name, getattr(self, name), 0, MAX_TARGET_TOKENS + 1)
-        require("lenpen", self.lenpen, -10, 10)
-        require("end_margin", self.end_margin, -100, 100)
-        require("copy_bias", self.copy_bias, -1000, 1000)
-        if self.unkpen != math.inf:
-            require("unkpen", self.unkpen)
+        check_ranges(self)
         if self.length_penalty not in LENGTH_PENALTIES:
             raise PgnError(
                 f"--length-penalty is {self.length_penalty}, but must be {' or '.join(LENGTH_PENALTIES)}."
             )
+        if not self.source_kinds <= set(SOURCE_KINDS) or not self.from_source.strip(" ,"):
+            raise PgnError(
+                f"--from-source is {self.from_source!r}, but must be none, "
+                f"or some of {','.join(SOURCE_KINDS)}."
+            )
+        if not all(isinstance(text, str) and text.strip() for text in self.ban):
+            raise PgnError("--ban needs a word or a phrase.")
+        if self.sampling + (self.diverse_beam_groups > 0) + (self.diversity_rate >= 0) > 1:
+            raise PgnError("give only one of --sampling, --diverse-beam-groups and --diversity-rate.")
+        if not self.sampling and max(self.sampling_topk, self.sampling_topp) > 0:
+            raise PgnError("--sampling-topk and --sampling-topp need --sampling.")
+        if self.diverse_beam_groups > 0 and self.beam % self.diverse_beam_groups:
+            raise PgnError(f"--beam {self.beam} must be a multiple of --diverse-beam-groups.")
 
-    def overridden(self, **explicit: Any) -> "SearchSettings":
-        """Apply the user's settings; None is "not given". A trained length limit gives way to them."""
-        given = {name: value for name, value in explicit.items() if value is not None}
-        if unknown := given.keys() - {setting.name for setting in USER_SETTINGS}:
-            known = ", ".join(setting.name for setting in USER_SETTINGS)
-            raise PgnError(f"{', '.join(sorted(unknown))} is not a search setting; those are {known}.")
-        if given.get("beam") == 1:
+    @property
+    def source_kinds(self) -> frozenset[str]:
+        kinds = frozenset(self.from_source.lower().replace(",", " ").split())
+        return frozenset() if kinds == {"none"} else kinds
+
+    def overridden(self, **explicit: object) -> "SearchSettings":
+        """Apply the user's settings; None is "not given". The trained ones give way to them."""
+        given = {name: _typed(name, value) for name, value in explicit.items() if value is not None}
+        if given.get("sampling") and given.get("end_margin"):
+            raise PgnError("--end-margin works with beam search only; leave it out with --sampling.")
+        if given.get("beam") == 1 or given.get("sampling"):
             given.setdefault("end_margin", 0.0)  # Beam 1 is the greedy search.
         if "min_len" in given:
             given["min_len_share"] = math.inf
@@ -94,10 +112,9 @@ class SearchSettings:
         return (length if self.length_penalty == "average" else (5 + length) / 6) ** self.lenpen
 
     def as_flags(self) -> str:
-        changed = (
-            s for s in USER_SETTINGS if s.name == "no_repeat_ngram_size" or getattr(self, s.name) != s.default
-        )
-        return " ".join(f"{flag(setting.name)} {getattr(self, setting.name)}" for setting in changed)
+        always = ("no_repeat_ngram_size", "from_source")
+        shown = (s for s in USER_SETTINGS if s.name in always or getattr(self, s.name) != s.default)
+        return " ".join(f"{flag(declared.name)} {getattr(self, declared.name)}" for declared in shown)
 
     def check_network(self, config: NetworkConfig) -> None:
         if self.copy_bias and config.no_copy:
@@ -109,4 +126,20 @@ class SearchSettings:
             raise PgnError(f"--nbest {nbest} needs a --beam of at least {nbest}; it is {self.beam}.")
 
 
-USER_SETTINGS = tuple(setting for setting in fields(SearchSettings) if setting.metadata)
+USER_SETTINGS = tuple(declared for declared in fields(SearchSettings) if declared.metadata)
+_TYPES = {declared.name: type(declared.default) for declared in USER_SETTINGS}
+_ACCEPTED: dict[type, Any] = {int: Integral, float: Real, tuple: (tuple, list, set)}
+
+
+def _typed(name: str, value: Any) -> Any:
+    """The value in its setting's type. One text may stand for a list of them, and kinds may be listed."""
+    if name not in _TYPES:
+        raise PgnError(f"{name} is not a search setting; those are {', '.join(_TYPES)}.")
+    kind = _TYPES[name]
+    if kind is tuple and isinstance(value, str):
+        return (value,)
+    if name == "from_source" and isinstance(value, _ACCEPTED[tuple]):
+        return ",".join(map(str, value)) or "none"
+    if not isinstance(value, _ACCEPTED.get(kind, kind)):
+        raise PgnError(f"{flag(name)} is {value!r}, but must be of type {kind.__name__}.")
+    return kind(value)

@@ -13,6 +13,7 @@ from pgn_fairseq.plugin.defaults import COMPONENTS
 from pgn_fairseq.plugin.host import commands, logs, processes
 from pgn_fairseq.plugin.inherited import LAST, Origin
 from pgn_fairseq.plugin.scorers import BLEU
+from pgn_fairseq.plugin.search_flags import add_text_flags
 from pgn_fairseq.plugin.settings import settle_decoding, settle_training
 
 logger = logging.getLogger(__name__)
@@ -68,6 +69,8 @@ def install() -> None:
                     words += [f"--{name}", ours]
         else:
             components["scoring"] = BLEU
+            if command != "validate":
+                add_text_flags(parser)
 
         def modify(parser: ArgumentParser) -> None:
             parser.set_defaults(**components)

@@ -82,7 +82,7 @@ def _resume(load: Callable, cfg: DictConfig, trainer: Trainer, **kwargs: Any) ->
 
 def _check_fits(checkpoint: Checkpoint, trainer: Trainer) -> None:
     """fairseq restores no task state, so it would take any vocabulary of the same size."""
-    if not checkpoint.text.reads_like(trainer.task.text):
+    if not checkpoint.spec.reads_like(trainer.task.spec):
         raise PgnError(
             f"{checkpoint.path} was trained with another vocabulary or tokenizer than this run has. "
             "Resume with the same data and --vocab-size, or use a new --save-dir; to build on it there, "

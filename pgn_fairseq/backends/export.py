@@ -1,0 +1,47 @@
+"""Writing a checkpoint as a folder for ONNX Runtime."""
+
+import json
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+from pgn_fairseq.backends import exported
+from pgn_fairseq.backends.checkpoint import Checkpoint
+from pgn_fairseq.backends.graphs import TracedPointerGenerator, trace_graphs
+from pgn_fairseq.backends.int8 import in_int8
+from pgn_fairseq.corpus.destination import Owner, whole_folder
+from pgn_fairseq.errors import PgnError
+
+PRECISIONS = ("int8", "fp32")
+_EXPORT = Owner("pgn export", "--output", exported.MANIFEST, exported.listed_files)
+# To decode, and to read and write tables as text. Parquet and xlsx need their extras.
+_PACKAGES = ("numpy", "regex", "ijson", "xopen", "tqdm")
+
+
+def export(checkpoint: str | Path, output: str | Path, precision: str = "int8") -> None:
+    """The folder appears whole or not at all, and replaces nothing but an earlier export."""
+    if precision not in PRECISIONS:
+        raise PgnError(f"--precision is {precision}, but must be {' or '.join(PRECISIONS)}.")
+    stored = Checkpoint.read(checkpoint)
+    with whole_folder(Path(output), [Path(checkpoint)], _EXPORT) as folder:
+        graphs = trace_graphs(stored.network(TracedPointerGenerator).eval())
+        files = {
+            name: in_int8(graph) if precision == "int8" else graph
+            for name, graph in zip((exported.ENCODER, exported.STEP), graphs, strict=True)
+        }
+        files[exported.SPEC] = json.dumps(stored.spec.as_state()).encode()
+        if stored.encoder:
+            settings = asdict(stored.encoder)
+            files[exported.PRETRAINED_GRAPH] = settings.pop("graph")
+            files[exported.PRETRAINED_TOKENIZER] = settings.pop("tokenizer")
+            files[exported.PRETRAINED] = json.dumps(settings).encode()
+        files[exported.REQUIREMENTS] = _requirements(stored).encode()
+        for name, content in {**files, exported.MANIFEST: exported.manifest(files, precision)}.items():
+            (folder / name).write_bytes(content)
+
+
+def _requirements(stored: Checkpoint) -> str:
+    packages = [f"onnxruntime>={'.'.join(version('onnxruntime').split('.')[:2])}", *_PACKAGES]
+    packages += ["sentencepiece"] * (stored.spec.tokenizer["name"] == "sentencepiece")
+    packages += ["tokenizers"] * bool(stored.encoder)
+    return "".join(f"{package}\n" for package in packages)

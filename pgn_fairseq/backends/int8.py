@@ -1,0 +1,71 @@
+"""The large weights of an ONNX graph in 8 bits. Activations are rounded as the graph runs."""
+
+import numpy as np
+import onnx
+from onnx import NodeProto, helper, numpy_helper
+
+_RUNTIME = "com.microsoft"  # The domain of ONNX Runtime's own operators.
+_SMALLEST = 2**14  # Weights. Rounding a smaller product's input costs more time than it saves.
+_PRODUCT_LEVELS = 63  # 7 bits: with 8, sums can overflow on a CPU without VNNI.
+_TABLE_LEVELS = 127
+_WIDE = 2048  # Columns.
+
+Weights = dict[str, np.ndarray]
+
+
+def in_int8(graph: bytes) -> bytes:
+    model = onnx.load_from_string(graph)
+    large = {
+        stored.name: numpy_helper.to_array(stored)
+        for stored in model.graph.initializer
+        if len(stored.dims) == 2 and np.prod(stored.dims) >= _SMALLEST and stored.data_type == stored.FLOAT
+    }
+    nodes: list[NodeProto] = []
+    added: Weights = {}
+    for node in model.graph.node:
+        if node.op_type == "MatMul" and node.input[1] in large:
+            nodes += _product(node, large[node.input[1]], added)
+        elif node.op_type == "Gather" and node.input[0] in large:
+            nodes += _look_up(node, large[node.input[0]], added)
+        else:
+            nodes.append(node)
+    used = {name for node in nodes for name in node.input}
+    kept = [stored for stored in model.graph.initializer if stored.name in used or stored.name not in large]
+    kept += [numpy_helper.from_array(values, name) for name, values in added.items()]
+    result = helper.make_graph(nodes, model.graph.name, model.graph.input, model.graph.output, kept)
+    opsets = [*model.opset_import, helper.make_opsetid(_RUNTIME, 1)]
+    return helper.make_model(result, opset_imports=opsets, ir_version=model.ir_version).SerializeToString()
+
+
+def _rounded(weights: np.ndarray, axis: int, levels: int) -> tuple[np.ndarray, np.ndarray]:
+    scales = np.maximum(np.abs(weights).max(axis, keepdims=True), 1e-20) / levels
+    return np.round(weights / scales).astype(np.int8), scales.astype(np.float32)
+
+
+def _product(node: NodeProto, weights: np.ndarray, added: Weights) -> list[NodeProto]:
+    """Each column has its own scale."""
+    (inputs, name), (out,) = node.input, node.output
+    whole, scales = f"{name}.columns", f"{name}.column_scales"
+    added[whole], column_scales = _rounded(weights, 0, _PRODUCT_LEVELS)
+    added[scales] = column_scales[0]
+    if weights.shape[1] < _WIDE:
+        return [helper.make_node("DynamicQuantizeMatMul", [inputs, whole, scales], [out], domain=_RUNTIME)]
+    # The operator applies its scales slowly. For the vocabulary, that would take as long as the product.
+    added["one"] = np.ones((), np.float32)
+    return [
+        helper.make_node("DynamicQuantizeMatMul", [inputs, whole, "one"], [f"{out}.raw"], domain=_RUNTIME),
+        helper.make_node("Mul", [f"{out}.raw", scales], [out]),
+    ]
+
+
+def _look_up(node: NodeProto, table: np.ndarray, added: Weights) -> list[NodeProto]:
+    """Each row has its own scale."""
+    (name, ids), (out,) = node.input, node.output
+    whole, scales = f"{name}.rows", f"{name}.row_scales"
+    added[whole], added[scales] = _rounded(table, 1, _TABLE_LEVELS)
+    return [
+        helper.make_node("Gather", [whole, ids], [f"{out}.whole"]),
+        helper.make_node("Gather", [scales, ids], [f"{out}.scales"]),
+        helper.make_node("Cast", [f"{out}.whole"], [f"{out}.raw"], to=onnx.TensorProto.FLOAT),
+        helper.make_node("Mul", [f"{out}.raw", f"{out}.scales"], [out]),
+    ]

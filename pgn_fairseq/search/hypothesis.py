@@ -1,0 +1,31 @@
+"""What the search is given for each source, and what it finds."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pgn_fairseq.search.rules import Rule
+from pgn_fairseq.search.stepper import Floats
+from pgn_fairseq.text.source import Source
+
+
+class Job(NamedTuple):
+    source: Source
+    rules: Sequence[Rule] = ()
+    # Extended ids that the output starts with, whatever the rules say. If they end with `</s>`, they
+    # are the whole output, and the search only scores it.
+    prefix: Sequence[int] = ()
+
+
+class Hypothesis(NamedTuple):
+    ext_ids: tuple[int, ...] = ()  # Those of a finished one end with `</s>`.
+    log_probs: tuple[float, ...] = ()
+    total: float = 0.0  # Their sum.
+    cases: tuple[int, ...] = ()  # Of all words but the last, whose case is predicted one step later.
+    attention: tuple[tuple[Floats, float], ...] = ()  # With p_gen, for each word. Kept only if asked for.
+    coverage: Floats | float = 0.0  # Its sum.
+
+
+class Found(NamedTuple):
+    hypothesis: Hypothesis
+    score: float  # Its total, after the penalties.
+    cut_short: bool  # It did not end by its own choice.

@@ -1,0 +1,120 @@
+"""Numbers, names or all content words only if the source holds them.
+
+The rule reads text, not tokens, so it also catches what is glued from pieces or from copied parts.
+"""
+
+from collections.abc import Collection
+from functools import cached_property
+from itertools import accumulate
+
+import regex
+
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.search.rules import Rule
+from pgn_fairseq.spec.model import WordLists
+from pgn_fairseq.text.kinds import LETTERS, NUMBER, NUMBER_JOINERS, folded, numbers_held, words_held
+from pgn_fairseq.text.source import Source, Vocabulary
+from pgn_fairseq.text.symbols import EOS, WORD_START
+
+_NUMERIC = regex.compile(rf"\d|^[{regex.escape(NUMBER_JOINERS)}]*$")
+
+
+class Guard:
+    """What one model may not invent. It serves all sources, and remembers which words need no look."""
+
+    def __init__(self, kinds: Collection[str], lists: WordLists | None, vocabulary: Vocabulary) -> None:
+        if lists is None and "names" in kinds:
+            raise PgnError(
+                "--from-source names cannot work: a checkpoint of format 1 has no list of names. "
+                "Give numbers or words, or train again."
+            )
+        self.numbers, self.vocabulary = "numbers" in kinds, vocabulary
+        self._names = frozenset(lists.names if lists and "names" in kinds else ())
+        self._all_words = "words" in kinds
+        # The vocabulary starts with the commonest words.
+        commonest = vocabulary.tokenizer.pieces(vocabulary.words[:100])
+        self.function_words = frozenset(lists.function_words if lists else words_held(" ".join(commonest)))
+        self.guards_words = self._all_words or bool(self._names)
+        self._plain: dict[int, bool] = {EOS: True}
+
+    def guards(self, word: str) -> bool:
+        return word in self._names or (self._all_words and word not in self.function_words)
+
+    def is_plain(self, ext_id: int, source: Source) -> bool:
+        """Whether the word can be no part of anything guarded."""
+        if (plain := self._plain.get(ext_id)) is None:
+            tokenizer = self.vocabulary.tokenizer
+            text = tokenizer.decode([source.word(ext_id)])
+            words = words_held(text) if self.guards_words else ()
+            plain = not (self.numbers and _NUMERIC.search(text)) and not (
+                any(map(self.guards, words)) or (tokenizer.splits_words and bool(words))
+            )
+            if ext_id < len(self.vocabulary.words):
+                self._plain[ext_id] = plain
+        return plain
+
+    def rule(self, source: Source, prefix: str) -> Rule:
+        return _FromSource(self, source, prefix).allows
+
+
+class _FromSource:
+    def __init__(self, guard: Guard, source: Source, prefix: str) -> None:
+        self._guard, self._source, self._tokenizer = guard, source, source.vocabulary.tokenizer
+        self._prefix = prefix  # What the user typed is not invented.
+        self._verdicts: dict[tuple[int, ...], bool] = {}
+
+    def allows(self, written: tuple[int, ...], word: int) -> bool:
+        is_plain, source, start = self._guard.is_plain, self._source, len(written)
+        while start and not is_plain(written[start - 1], source):
+            start -= 1
+            if source.word(written[start]).startswith(WORD_START):
+                break
+        if start == len(written) and is_plain(word, source):
+            return True
+        tail = (*written[start:], word)
+        if tail not in self._verdicts:
+            text = self._tokenizer.decode(map(source.word, tail[:-1] if word == EOS else tail))
+            self._verdicts[tail] = self._numbers_fit(text, word == EOS) and self._words_fit(text, word == EOS)
+        return self._verdicts[tail]
+
+    def _numbers_fit(self, text: str, ended: bool) -> bool:
+        if not self._guard.numbers:
+            return True
+        for match in NUMBER.finditer(text):
+            may_grow = not ended and len(text) - match.end() <= 1 and text[match.start() :] in self._starts
+            if not may_grow and match[0] not in self._numbers:
+                return False
+        return True
+
+    def _words_fit(self, text: str, ended: bool) -> bool:
+        if not self._guard.guards_words:
+            return True
+        for match in LETTERS.finditer(text):
+            word = folded(match[0])
+            if self._guard.guards(word) and word not in self._words:
+                may_grow = self._tokenizer.splits_words and not ended and match.end() == len(text)
+                if not (
+                    may_grow and any(w.startswith(word) for w in self._words | self._guard.function_words)
+                ):
+                    return False
+        return True
+
+    @cached_property
+    def _numbers(self) -> set[str]:
+        return numbers_held(f"{self._source.text}\n{self._prefix}")
+
+    @cached_property
+    def _words(self) -> set[str]:
+        return words_held(f"{self._source.text}\n{self._prefix}")
+
+    @cached_property
+    def _starts(self) -> set[str]:
+        """The source's numbers up to each end of a token inside them: what copying passes through."""
+        text, ends = self._source.text, set(accumulate(map(len, self._source.pieces)))
+        return {
+            part
+            for match in NUMBER.finditer(text)
+            for end in range(match.start() + 1, match.end())
+            if end in ends
+            for part in (text[match.start() : end], text[match.start() : end].rpartition("-")[2])
+        }

@@ -1,0 +1,38 @@
+"""Grouping texts of like length."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+DECODING_BATCH_SIZE = 64
+MAX_BATCH_TOKENS = 25_000
+_MAX_HYPOTHESES = 1280
+
+
+def batches(
+    order: Iterable[int], sizes: Sequence[int], max_texts: int | None, max_tokens: int | None
+) -> Iterator[list[int]]:
+    """Cut `order` into runs that keep both limits, padding included. A text over `max_tokens` goes alone."""
+    batch: list[int] = []
+    longest = 0
+    for index in order:
+        longest = max(longest, sizes[index])
+        if batch and (len(batch) == max_texts or (max_tokens and (len(batch) + 1) * longest > max_tokens)):
+            yield batch
+            batch, longest = [], sizes[index]
+        batch.append(index)
+    if batch:
+        yield batch
+
+
+def decoding_batches(sizes: Sequence[int], beam: int, max_texts: int) -> list[list[int]]:
+    """Shortest first. Memory grows with the hypotheses, so a wide beam gets smaller batches."""
+    order = sorted(range(len(sizes)), key=sizes.__getitem__)
+    most = min(max_texts, max(_MAX_HYPOTHESES // beam, 1))
+    return list(batches(order, sizes, most, min(MAX_BATCH_TOKENS, MAX_BATCH_TOKENS * 10 // beam)))
+
+
+def usable_cores() -> int:
+    """OMP_NUM_THREADS, which torch obeys too, or else the cores that this process may run on."""
+    if (given := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(given):
+        return int(given)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
