@@ -1,0 +1,17 @@
+"""`pgn tune`: fit the search and the confidence to validation data."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoint", metavar="CHECKPOINT", help="such as RUN/checkpoint_best.pt")
+    parser.add_argument("data", metavar="DATA", help="a prepared folder")
+    parser.add_argument("--output", required=True, metavar="FILE", help="the tuned checkpoint to write")
+    parser.add_argument("--valid-subset", default="valid", help="the split to fit to (default: valid)")
+    parser.add_argument("--device", default="cpu", help="such as cuda (default: cpu)")
+
+
+def run(args: argparse.Namespace) -> None:
+    from pgn_fairseq.tuning.tune import tune
+
+    tune(args.checkpoint, args.data, args.output, split=args.valid_subset, device=args.device)

@@ -1,0 +1,117 @@
+"""From a checkpoint and its validation data to a tuned checkpoint."""
+
+import logging
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from pgn_fairseq.backends.checkpoint import Checkpoint, task_state, write_checkpoint
+from pgn_fairseq.backends.torch_stepper import States, TorchStepper, on_device
+from pgn_fairseq.corpus.folder import Example, PreparedFolder
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.pipeline import reading
+from pgn_fairseq.pipeline.model import Model
+from pgn_fairseq.spec.model import Calibration
+from pgn_fairseq.tuning.calibration import calibrate
+from pgn_fairseq.tuning.fit import Fitting
+from pgn_fairseq.tuning.moves import Moves
+from pgn_fairseq.tuning.trial import Judge, Trial
+
+_MOST_EXAMPLES = 1000
+_FEWEST_FOR_CONFIDENCE = 20
+# Decoding a text costs about as much as training on it twice, so tuning stays the shorter of the two.
+_SHARE_OF_TRAINING = 0.25
+_MOST_PASSES = 12
+
+
+def tune(
+    checkpoint: str | Path,
+    data: str | Path,
+    output: str | Path,
+    tell: Callable[[str], None] = print,
+    split: str = "valid",
+    device: str = "cpu",
+) -> None:
+    stored = Checkpoint.read(checkpoint)
+    if not Path(output).absolute().parent.is_dir() or Path(output).is_dir():
+        raise PgnError(f"--output {output} must be a file in a folder that exists.")
+    examples = _examples(stored, data, split)
+    stepper = TorchStepper([on_device(stored, device)], _remembered(stored, len(examples)))
+    model = Model(replace(stored.spec, confidence=None), stepper)
+    judge, encode = Judge(model, examples), model.tokenizer.encode
+    lengths = [len(encode(e.source)) for e in examples], [len(encode(e.references[0])) for e in examples]
+    budget = int(
+        np.clip(_SHARE_OF_TRAINING * _pairs_seen(stored), len(examples), _MOST_PASSES * len(examples))
+    )
+
+    level = reading.logger.level
+    reading.logger.setLevel(logging.ERROR)  # Cutting sources is what is being tried.
+    interval = 0.2 if sys.stderr.isatty() else 10
+    try:
+        with tqdm(desc="tuning", total=budget, unit=" texts", leave=False, mininterval=interval) as progress:
+            fitting = Fitting(judge, progress, partial(_beside, progress, tell))
+            fitting.try_all(Moves(model.spec, *lengths))
+    finally:
+        reading.logger.setLevel(level)
+    if fitting.ran_out:
+        tell("not every setting was tried, since that would take longer than the training did")
+    before, after = (judge.score(trial.rows) for trial in (fitting.first, fitting.best))
+    outcome = f"no change gained more than noise; {judge.name} is {after:.2f}"
+    if fitting.best is not fitting.first:
+        outcome = f"{judge.name} rose from {before:.2f} to {after:.2f}"
+    tell(f"on {len(examples):,} validation texts {outcome}\nsearch: {fitting.best.settings.as_flags()}")
+
+    spec = replace(stored.spec, search=fitting.best.settings, confidence=_confidence(fitting.best, tell))
+    write_checkpoint({**stored.state, "task_state": task_state(spec, stored.encoder)}, output)
+
+
+def _beside(progress: tqdm, tell: Callable[[str], None], message: str) -> None:
+    progress.clear()
+    tell(message)
+
+
+def _examples(stored: Checkpoint, data: str | Path, split: str) -> list[Example]:
+    """In a fixed random order, so that any start of them is a fair sample."""
+    task = stored.state["cfg"].get("task") or {}
+    try:
+        folder = PreparedFolder(data, task.get("source_lang"), task.get("target_lang"))
+    except PgnError:
+        folder = PreparedFolder(data)  # It has other languages than training had.
+    full = [e for e in folder.examples(split) if e.source.strip() and any(map(str.strip, e.references))]
+    if not full:
+        raise PgnError(
+            f'the split "{split}" of {data} has no pair with text on both sides. Prepare it again.'
+        )
+    return [full[index] for index in np.random.default_rng(0).permutation(len(full))[:_MOST_EXAMPLES]]
+
+
+def _remembered(stored: Checkpoint, count: int) -> States | None:
+    """A pretrained encoder's states are the same in every trial that reads as far."""
+    if (encoder := stored.encoder) is None:
+        return None
+    states = lru_cache(count + count // 2)(lambda pieces: encoder.states(pieces).astype(np.float16))
+    return lambda pieces: states(tuple(pieces))
+
+
+def _pairs_seen(stored: Checkpoint) -> int:
+    """The budget counts work, not seconds, so that the same command chooses the same settings."""
+    cfg, history = stored.state["cfg"], stored.state["optimizer_history"]
+    pairs_per_update = (cfg["dataset"]["batch_size"] or 32) * cfg["optimization"]["update_freq"][0]
+    return history[-1]["num_updates"] * pairs_per_update
+
+
+def _confidence(trial: Trial, tell: Callable[[str], None]) -> Calibration | None:
+    if len(trial.judged) < _FEWEST_FOR_CONFIDENCE:
+        tell(f"confidence is not fitted: that needs {_FEWEST_FOR_CONFIDENCE} validation texts")
+        return None
+    signs, scores = zip(*trial.judged, strict=True)
+    calibration, promised = calibrate(signs, scores)
+    quarters = np.array_split(np.argsort(promised, kind="stable"), 4)
+    shown = (f"{promised[own].mean():.2f} ({np.take(scores, own).mean():.2f})" for own in quarters)
+    tell(f"confidence by quarter (and the ROUGE-L reached): {', '.join(shown)}")
+    return calibration
