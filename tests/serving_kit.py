@@ -13,6 +13,7 @@ from pgn_fairseq.errors import PgnError
 from pgn_fairseq.serving.app import create_app
 from pgn_fairseq.serving.limits import Limits
 from pgn_fairseq.serving.server import listen
+from pgn_fairseq.spec.search import SearchSettings
 from pgn_fairseq.viewer.trace import OutputToken, SourceToken, Trace
 
 PATIENCE = 60  # Seconds, after which a test that hangs fails.
@@ -21,7 +22,8 @@ PATIENCE = 60  # Seconds, after which a test that hangs fails.
 class Shouter:
     """Writes a text in capitals. A call that holds "hold" waits for `go`, and one with "bad" is refused."""
 
-    def __init__(self):
+    def __init__(self, **settings):
+        self.spec = SimpleNamespace(search=SearchSettings(**settings))
         self.calls, self.go = [], threading.Event()
 
     def results(self, texts, **settings):

@@ -68,13 +68,13 @@ def create_app(model: "Model", limits: Limits, hosts: Collection[str] | None = N
     @app.post("/generate", responses=_REFUSALS)
     async def generate(body: generate_request, request: Request) -> messages.Results:  # type: ignore[valid-type]
         """An output for each text."""
-        texts, settings = messages.unpack(body, limits)
+        texts, settings = messages.unpack(body, model.spec.search, limits)
         results = await _in_turn(decoder.results(texts, settings), request, limits)
         return messages.Results(results=list(map(_as_message, results)))
 
     @app.post("/view", include_in_schema=False)
     async def view(body: view_request, request: Request) -> HTMLResponse:  # type: ignore[valid-type]
-        (text,), settings = messages.unpack(body, limits)
+        (text,), settings = messages.unpack(body, model.spec.search, limits)
         trace = await _in_turn(decoder.trace(text, settings), request, limits)
         return HTMLResponse(await asyncio.to_thread(render_example, trace))
 

@@ -11,6 +11,7 @@ class Limits:
     max_texts: int = field(default=64, metadata={"help": "texts in a request"})
     max_text_characters: int = field(default=20_000, metadata={"help": "length of one text"})
     max_request_characters: int = field(default=200_000, metadata={"help": "length of all a request's texts"})
+    max_parts: int = field(default=512, metadata={"help": "parts that sentences_at_once cuts a request into"})
     max_beam: int = field(default=16, metadata={"help": "beam and nbest that a request may ask for"})
     max_output_tokens: int = field(default=512, metadata={"help": "output length that a request may ask for"})
     max_requests: int = field(default=128, metadata={"help": "requests in hand; one more gets a 503"})

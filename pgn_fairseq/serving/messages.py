@@ -1,5 +1,6 @@
 """What a request may hold, and what comes back."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, get_origin
@@ -10,7 +11,7 @@ from pgn_fairseq.errors import PgnError
 from pgn_fairseq.scoring.units import split_sentences
 from pgn_fairseq.serving.limits import Limits
 from pgn_fairseq.spec.bounds import flag
-from pgn_fairseq.spec.search import USER_SETTINGS
+from pgn_fairseq.spec.search import USER_SETTINGS, SearchSettings
 
 MAX_SETTING_CHARACTERS = 500  # Of a setting that is a text, such as `prefix`.
 MAX_SETTING_ITEMS = 100  # Of one that is a list, such as `ban`.
@@ -77,27 +78,28 @@ def _json_type(declared: Any) -> Any:
     return {str: short_text, int: Annotated[int, Field(gt=-(2**63), lt=2**63)]}.get(declared, declared)
 
 
-def unpack(body: BaseModel, limits: Limits) -> tuple[list[str], Settings]:
-    """The texts of either request, and the settings that it gives."""
+def unpack(body: BaseModel, own: SearchSettings, limits: Limits) -> tuple[list[str], Settings]:
+    """The texts of either request, and the settings that it gives. `own` are the model's."""
     given = body.model_dump(exclude_none=True)
     texts = given.pop("texts") if "texts" in given else [given.pop("text")]
     settings = {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
-    _check_work(texts, settings, limits)
+    _check_work(texts, settings, own, limits)
     return texts, settings
 
 
-def _check_work(texts: Sequence[str], settings: Settings, limits: Limits) -> None:
+def _check_work(texts: Sequence[str], settings: Settings, own: SearchSettings, limits: Limits) -> None:
     """The limits that depend on more than one field."""
     if (characters := sum(map(len, texts))) > limits.max_request_characters:
         raise PgnError(
             f"the texts have {characters:,} characters in all, and the limit is "
             f"{limits.max_request_characters:,}. Send fewer in each request."
         )
-    if (step := settings.get("sentences_at_once", 0)) > 0:
-        parts = sum(-(-len(split_sentences(text)) // step) for text in texts)
-        if parts > limits.max_texts:
+    if (step := settings.get("sentences_at_once", own.sentences_at_once)) > 0:
+        parts = sum(math.ceil(len(split_sentences(text)) / step) for text in texts)
+        if parts > limits.max_parts:
             raise PgnError(
-                f"sentences_at_once makes {parts:,} texts of these, and the limit is {limits.max_texts:,}."
+                f"at {step} sentence(s) at once these texts are {parts:,} parts to decode, and the limit is "
+                f"{limits.max_parts:,}. Send less in each request."
             )
     # Characters stand in for tokens, so that nothing is tokenized before a request has passed.
     longest = max(map(len, texts), default=0)

@@ -22,11 +22,13 @@ def port():
 
 
 def test_texts_and_settings_go_in_and_results_come_out(port):
-    status, answer = ask(port, {"texts": ["王 zoë\n😀", ""], "beam": 3, "lenpen": 2, "min_len": None})
+    status, answer = ask(
+        port, {"texts": ["王 zoë\n😀", ""], "beam": 3, "lenpen": 2, "min_len": None, "ban": ["x"]}
+    )
     best = {"text": "王 ZOË\n😀", "score": -0.5}
     first = {**best, "confidence": 0.25, "warnings": ["short_input"], "truncated": False, "nbest": [best]}
     assert (status, answer["results"][0], answer["results"][1]["text"]) == (200, first, "")
-    assert MODEL.calls[-1][1] == {"beam": 3, "lenpen": 2.0}
+    assert MODEL.calls[-1][1] == {"beam": 3, "lenpen": 2.0, "ban": ("x",)}
     assert ask(port, {"texts": []}) == (200, {"results": []})
 
 
@@ -60,6 +62,8 @@ def test_the_schema_has_every_search_setting_and_health_states_the_limits(port):
         ({"texts": ["a"], "max_len_b": 513}, 422, "512"),
         ({"texts": ["a"], "max_len_a": 1, "max_len_b": -(10**400)}, 422, "max_len_b"),
         ({"texts": ["a " * 100], "max_len_a": 3}, 422, "512 output tokens"),
+        ({"texts": ["Go on. " * 513], "sentences_at_once": 1}, 422, "513 parts"),
+        ({"texts": ["a"], "ban": ["x"] * 101}, 422, "at most 100"),
         ({"texts": ["a"], "length_penalty": "x" * 501}, 422, "at most 500"),
         ({"texts": ["a" * 400_000]}, 413, "400,000 bytes"),
         (iter([b" " * 100_000] * 5), 413, "400,000 bytes"),
@@ -71,6 +75,11 @@ def test_a_bad_request_gets_its_cause_and_never_reaches_the_model(port, body, st
     got, answer = ask(port, body)
     assert (got, len(MODEL.calls)) == (status, calls)
     assert cause in answer["detail"] and len(answer["detail"]) < 300
+
+
+def test_the_models_own_splitting_counts_towards_the_limit():
+    with serving(Shouter(sentences_at_once=2), max_parts=2) as port:
+        assert [ask(port, {"texts": ["Go on. " * count]})[0] for count in (4, 5)] == [200, 422]
 
 
 def test_the_headers_alone_can_refuse_a_request(port):
