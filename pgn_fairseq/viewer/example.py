@@ -1,6 +1,7 @@
 """One trace as HTML: the source beside the output, with the figures that page.js reads."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from html import escape
 
 from pgn_fairseq.text.kinds import folded
@@ -77,16 +78,20 @@ def _lines(tokens: Iterable[tuple[SourceToken | OutputToken, str]]) -> str:
     """Each line is a block, so that it takes its own direction."""
     lines: list[list[str]] = [[]]
     for token, attributes in tokens:
-        lines[-1].append(_span(token, attributes))
         if token.token == LINE_BREAK:
+            lines[-1].append(_span(replace(token, text=""), attributes))
             lines.append([])
+        else:  # Where an input was decoded in parts, the first token of one has the breaks before it.
+            *breaks, text = token.text.split("\n")
+            lines += [[] for _ in breaks]
+            lines[-1].append(_span(replace(token, text=text), attributes))
     return "\n".join(f'<div class="line" dir="auto">{"".join(line)}</div>' for line in lines)
 
 
 def _span(token: SourceToken | OutputToken, attributes: str) -> str:
     """A token, with its spaces outside. Marks are drawn by the styles, so the page's text is the user's."""
     mark = "break" if token.token == LINE_BREAK else "end" * (token.token == SPECIAL_WORDS[EOS])
-    text = "" if mark == "break" else token.text
+    text = token.text
     before, shown, after = text.partition(text.strip()) if text.strip() else ("", text, "")
     copied = isinstance(token, OutputToken) and token.copy_share >= 0.5
     classes = " ".join(filter(None, ["word", mark, "unknown" * token.unknown, "copied" * copied]))

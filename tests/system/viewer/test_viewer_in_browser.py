@@ -183,6 +183,14 @@ def test_each_line_has_its_own_direction_and_the_arrow_keys_follow_it(show):
         assert page.locator(".active").inner_text() == reached
 
 
+def test_the_parts_of_a_long_input_keep_their_lines(show):
+    parts = [SourceToken("مرحبا", "مرحبا", False), END, SourceToken("Hi", "\n\nHi", False), END]
+    page = show(render_page([Trace(parts, [], "", truncated=False)]))
+    assert page.locator(".source").text_content() == "مرحبا\n\nHi"
+    first, last = (page.get_by_text(word, exact=True).bounding_box() for word in ("مرحبا", "Hi"))
+    assert first["x"] > last["x"] + 300 and last["y"] - first["y"] == pytest.approx(2 * 28, abs=2)
+
+
 def test_any_of_200_examples_is_a_few_keys_or_a_link_away(show):
     page = show(render_page([VISIT] * 100 + [Trace([END], [], "", False)] + [VISIT] * 99))
 
