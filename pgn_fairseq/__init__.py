@@ -3,7 +3,7 @@
 import importlib
 import os
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pgn_fairseq.errors import PgnError
 
@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from pgn_fairseq.pipeline.model import Model
+    from pgn_fairseq.workflow.inputs import Pairs
 
 __version__ = "0.1.0"
-__all__ = ["PgnError", "load"]
+__all__ = ["PgnError", "load", "train"]
 
 
 def load(path: "str | Path", device: str = "cpu") -> "Model":
@@ -23,6 +24,16 @@ def load(path: "str | Path", device: str = "cpu") -> "Model":
     )
 
     return Model.load(path, device)
+
+
+def train(pairs: "Pairs", out: "str | Path", **settings: Any) -> "Model":
+    """`pgn train`, on a path, a list of (source, target) or a DataFrame. Returns the exported model.
+
+    The settings are valid, test, pretrained_encoder, fairseq_flags, tell, and the flags of `pgn prepare`.
+    """
+    from pgn_fairseq.workflow.api import train
+
+    return train(pairs, out, **settings)
 
 
 def _user_dirs() -> set[str]:

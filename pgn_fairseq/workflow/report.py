@@ -116,7 +116,11 @@ def _confidence(found: Evaluation) -> str:
     title = "Keeping only the surer outputs"
     if not found.cuts:
         return _panel(
-            title, _note("This model has no confidence, so the examples are sorted by probability.")
+            title,
+            _note(
+                "The model has no confidence: there were too few validation texts. "
+                "The examples are sorted by probability."
+            ),
         )
     overall = found.cuts[-1].rouge_l
     lines = {

@@ -1,0 +1,83 @@
+"""`pgn train` for real: from a workbook to a model that is served without torch."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+from commands import refusal, run
+from demo_corpus import make_pairs
+
+import pgn_fairseq
+from pgn_fairseq.corpus.folder import PreparedFolder
+from pgn_fairseq.scoring.report import score
+
+openpyxl = pytest.importorskip("openpyxl")
+
+PAIRS = make_pairs(400, 0)  # A twentieth of them are enough to fit the confidence.
+FLAGS = "--embed-dim 16 --hidden-dim 16 --batch-size 40 --lr 0.02 --warmup-updates 10 --max-epoch 2"
+WITHOUT_TORCH = """
+import sys
+sys.modules.update(torch=None, numba=None, fairseq=None)
+from fastapi.testclient import TestClient
+import pgn_fairseq
+from pgn_fairseq.cli.main import main
+from pgn_fairseq.serving.server import Limits, create_app
+
+assert main(["view", sys.argv[1], "--output", sys.argv[2]]) == 0
+with TestClient(create_app(pgn_fairseq.load(sys.argv[1]), Limits())) as client:
+    print(client.post("/generate", json={"texts": [sys.argv[3]]}).text)
+"""
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    place, book = tmp_path_factory.mktemp("train"), openpyxl.Workbook()
+    for row in [("text", "summary"), *PAIRS]:
+        book.active.append(row)
+    book.save(place / "pairs.xlsx")
+    command = f"pgn train {place}/pairs.xlsx --out {place}/run --pretrained-encoder none -- {FLAGS}"
+    return place / "run", command, run(command)
+
+
+def test_it_prints_its_commands_and_a_line_an_epoch_and_keeps_fairseqs_log_in_a_file(trained):
+    folder, _, finished = trained
+    commands = re.findall(r"^\$ (pgn \w+|fairseq-train)", finished.out, re.MULTILINE)
+    assert commands == ["pgn prepare", "fairseq-train", "pgn tune", "pgn export"]
+    assert re.findall(r"^epoch (\d): training loss .*, validation loss", finished.out, re.MULTILINE) == [
+        "1",
+        "2",
+    ]
+    assert "| INFO |" in (folder / "train.log").read_text() and "| INFO |" not in finished.log
+
+
+def test_the_report_has_the_exported_models_score_on_the_test_split(trained):
+    folder = trained[0]
+    sources, references = map(list, zip(*PreparedFolder(folder / "data").examples("test"), strict=True))
+    rouge_l = score(pgn_fairseq.load(folder / "model").generate(sources), references)["rougeL"]
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert f"On 20 test texts its ROUGE-L is {rouge_l:.1f}" in page
+    assert (page.count("<svg"), page.count("<strong>Confidence")) == (2, 9)
+
+
+def test_python_carries_on_the_same_run_and_returns_its_model(trained):
+    folder, said = trained[0], []
+    model = pgn_fairseq.train(PAIRS, folder, pretrained_encoder=None, fairseq_flags=FLAGS, tell=said.append)
+    assert "$" not in "".join(said)
+    assert model.generate([PAIRS[0][0]]) == pgn_fairseq.load(folder / "model").generate([PAIRS[0][0]])
+    with pytest.raises(pgn_fairseq.PgnError, match="fairseq_flags"):
+        pgn_fairseq.train(PAIRS, folder, max_epoch=3)
+
+
+def test_a_refusal_of_fairseq_train_comes_through_as_one_line(trained):
+    assert "hidden_dim = 16" in refusal(f"{trained[1]} --hidden-dim 8 --max-epoch 3")
+
+
+def test_the_model_is_viewed_and_served_without_torch(trained, tmp_path):
+    model, text = trained[0] / "model", PAIRS[0][0]
+    command = [sys.executable, "-c", WITHOUT_TORCH, model, tmp_path / "trace.html", text]
+    (served,) = json.loads(subprocess.check_output(command, input=text, encoding="utf-8"))["results"]
+    (expected,) = pgn_fairseq.load(model).results([text])
+    assert (served["text"], served["confidence"]) == (expected.text, expected.confidence)
+    assert f"Confidence {expected.confidence:.2f}" in (tmp_path / "trace.html").read_text(encoding="utf-8")
