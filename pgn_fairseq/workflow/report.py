@@ -145,8 +145,8 @@ def _learning(epochs: Sequence[Epoch]) -> str:
     if not lines:
         return _panel("Learning", _note("train.log holds no finished epoch."))
     remark = (
-        "The loss is how surprised the model is by the right words; lower is better. Training is made harder on "
-        "purpose, so its loss can be the higher one."
+        "The loss is how surprised the model is by the right words; lower is better. Training is made "
+        "harder on purpose, so its loss can be the higher one."
     )
     losses = [loss for _, loss in valid]
     if len(losses) > 1 and losses[-1] < _STILL_FALLING * min(losses[:-1]):
