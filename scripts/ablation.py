@@ -55,7 +55,7 @@ def unknown_words_produced(model: Model, output: str, reference: str, known: set
 def measure(checkpoint: Path, table: Path, test: TestSet) -> list[Estimate]:
     model = pgn_fairseq.load(checkpoint)
     sources, references = list(read_texts(table)), list(read_references(table, test.reference_field))
-    outputs, known = model.generate(sources), set(model.text.vocabulary)
+    outputs, known = model.generate(sources), set(model.spec.vocabulary)
     report = score(outputs, references)
     produced = [
         unknown_words_produced(model, o, r[0], known) for o, r in zip(outputs, references, strict=True)

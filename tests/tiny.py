@@ -1,16 +1,25 @@
 """Tiny networks and batches, on a GPU where there is one."""
 
+import numpy as np
 import torch
 from hypothesis import strategies as st
 
-from pgn_fairseq.network.padding import padded
+from pgn_fairseq.backends.checkpoint import Checkpoint
+from pgn_fairseq.backends.torch_stepper import TorchStepper
 from pgn_fairseq.network.extended import extend
-from pgn_fairseq.network.model import PointerGenerator
+from pgn_fairseq.network.loss import Targets
+from pgn_fairseq.network.model import PointerGenerator, Sources
+from pgn_fairseq.network.padding import padded
 from pgn_fairseq.spec.network import NetworkConfig
-from pgn_fairseq.text.symbols import EOS
+from pgn_fairseq.text.case import CASES
+from pgn_fairseq.text.source import Source, Vocabulary
+from pgn_fairseq.text.space import SpaceTokenizer
+from pgn_fairseq.text.symbols import EOS, SPECIAL_WORDS, UNK
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-V = 12
+V, PRETRAINED_DIM = 12, 6
+WORDS = [*SPECIAL_WORDS, *"abcdefgh"]
+VOCABULARY = Vocabulary(WORDS, SpaceTokenizer(), folds_case=True)
 torch.backends.cudnn.allow_tf32 = False
 
 configs = st.fixed_dictionaries({
@@ -21,6 +30,9 @@ configs = st.fixed_dictionaries({
     "no_copy": st.booleans(),
     "no_coverage": st.booleans(),
     "no_selective_read": st.booleans(),
+    "no_word_memory": st.booleans(),
+    "no_case_copy": st.booleans(),
+    "pretrained_encoder": st.sampled_from(["", "some"]),
 })  # fmt: skip
 texts = st.lists(st.integers(3, V + 5), max_size=11)  # Ids of V and above are unknown words.
 pairs = st.lists(st.tuples(texts, texts), min_size=1, max_size=10)
@@ -29,13 +41,44 @@ PAIRS = [([4, 20, 5, 20, 21], [20, 5, 21, 30]), ([22], [6, 22, 22, 7, 8, 9]), ([
 
 def network(kind=PointerGenerator, seed=0, vocab_size=V, **config):
     torch.manual_seed(seed)
-    made = kind(NetworkConfig(**{"embed_dim": 8, "hidden_dim": 8, "dropout": 0.0, **config}), vocab_size)
+    config = NetworkConfig(**{"embed_dim": 8, "hidden_dim": 8, "dropout": 0.0, **config})
+    made = kind(config, vocab_size, PRETRAINED_DIM * bool(config.pretrained_encoder))
     with torch.no_grad():
-        for weight in made.parameters():  # w_c starts at zero, which would hide its faults.
+        for weight in made.parameters():  # w_c and the memory start at zero, which would hide their faults.
             weight += 0.2 * torch.randn_like(weight)
     return made.to(DEVICE)
 
 
 def batch(pairs, vocab_size=V):
+    """A token's case and its pretrained state follow from its id."""
     source, target = (padded([*text, EOS] for text in side).to(DEVICE) for side in zip(*pairs, strict=True))
-    return extend(source, source, vocab_size), extend(target, source, vocab_size)
+    pretrained = (source[..., None] * torch.arange(1, PRETRAINED_DIM + 1, device=DEVICE)).sin()
+    return (
+        Sources(extend(source, source, vocab_size), source % len(CASES), pretrained),
+        Targets(extend(target, source, vocab_size), target % len(CASES)),
+    )
+
+
+def pretrained_states(pieces):
+    return np.sin(
+        np.outer([*(sum(map(ord, piece)) for piece in pieces), 0], range(PRETRAINED_DIM)), dtype="f"
+    )
+
+
+def source(word_ids):
+    """The search's form of a text of `texts`."""
+    return Source([WORDS[i] if i < V else f"Word{i}" for i in word_ids if i > UNK], VOCABULARY)
+
+
+def as_batch(source):
+    pretrained = torch.from_numpy(pretrained_states(source.pieces))
+    parts = torch.tensor(source.ext_ids), torch.tensor(source.cases), pretrained
+    return Sources(*(part[None].to(DEVICE) for part in parts))
+
+
+def stepper(*networks):
+    return TorchStepper(networks, pretrained_states if networks[0].config.pretrained_encoder else None)
+
+
+def network_of(checkpoint):
+    return Checkpoint.read(checkpoint).network(PointerGenerator)

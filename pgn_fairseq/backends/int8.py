@@ -29,8 +29,8 @@ def in_int8(graph: bytes) -> bytes:
             nodes += _look_up(node, large[node.input[0]], added)
         else:
             nodes.append(node)
-    used = {name for node in nodes for name in node.input}
-    kept = [stored for stored in model.graph.initializer if stored.name in used or stored.name not in large]
+    replaced = {name.rpartition(".")[0] for name in added} - {name for node in nodes for name in node.input}
+    kept = [stored for stored in model.graph.initializer if stored.name not in replaced]
     kept += [numpy_helper.from_array(values, name) for name, values in added.items()]
     result = helper.make_graph(nodes, model.graph.name, model.graph.input, model.graph.output, kept)
     opsets = [*model.opset_import, helper.make_opsetid(_RUNTIME, 1)]

@@ -103,9 +103,9 @@ class Decoder:
         if settings.no_repeat_ngram_size:
             rules.append(no_repeats(settings.no_repeat_ngram_size))
         if guard := self._guard(settings):
-            rules.append(guard.rule(source, self.tokenizer.decode(request.prefix)))
+            rules.append(guard.rule(source, request.prefix))
         if settings.ban:
-            rules.append(no_bans(settings.ban, source, len(prefix)))
+            rules.append(no_bans(settings.ban, source, request.prefix))
         return Job(source, rules, prefix + [EOS] * request.is_whole)
 
 

@@ -32,7 +32,7 @@ def traced_tokens(
             share = 1.0 if word >= size else min(copied / max(math.exp(log_prob), 1e-30), 1.0)
             spread = np.pad(attention, (len(read), total - len(read) - len(ids))).tolist()
             written.append(OutputToken(token, piece, word >= size, p_gen, share, spread))
-        shown = [*_after(part.before, source.pieces), ""]
+        shown = [*_after(gap("".join(t.text for t in read), part), source.pieces), ""]
         read += map(SourceToken, [*source.tokens, SPECIAL_WORDS[EOS]], shown, (ids >= size).tolist())
     return read, written
 

@@ -14,7 +14,7 @@ _FUNCTION_WORDS = 100
 _OFTEN, _NEARLY_ALWAYS = 30, 0.99
 _TRANSLATED = 0.25  # Where the source holds less of the target's words, the target is in another language.
 _MOSTLY = 0.5
-_DERIVED = 0.05
+_DERIVED, _HABIT = 0.05, 0.03
 _FEWEST_SIGHTINGS, _RELIABLY = 4, 0.7
 _MOST_EXAMINED = 200
 
@@ -24,7 +24,7 @@ class Usage(NamedTuple):
 
     count: int
     held: int  # The source holds the word.
-    derived: int  # A word of the source foretells it, as "three" does "3".
+    derived: int  # A word of the source foretells it, as "three" does "3", or the targets make a habit of it.
 
     @property
     def is_copying(self) -> bool:
@@ -36,7 +36,7 @@ class Usage(NamedTuple):
             return "the targets have none"
         return (
             f"the source holds {self.held / self.count:.0%} of the targets' {self.count:,}, "
-            f"and has another word for {self.derived / self.count:.0%}"
+            f"and implies another {self.derived / self.count:.0%}"
         )
 
 
@@ -49,7 +49,9 @@ class Evidence:
         self._held_counts = Counter(
             word for held, written in zip(self._held, self._written, strict=True) for word in held & written
         )
-        self.names = _names(texts)
+        # A word that many targets write on their own is a part of their wording: "Dear", "Regards".
+        self._habitual = max(_FEWEST_SIGHTINGS, _HABIT * len(texts))
+        self.names = {w for w in _names(texts) if self._counts[w] - self._held_counts[w] < self._habitual}
 
     @property
     def is_translation(self) -> bool:
@@ -84,19 +86,21 @@ class Evidence:
         for indices in sorted(lacking.values(), key=len, reverse=True)[:_MOST_EXAMINED]:
             together = Counter(word for index in indices for word in self._held[index])
             signs = {w for w, n in together.items() if n >= max(_FEWEST_SIGHTINGS, _RELIABLY * in_sources[w])}
-            derived += sum(not signs.isdisjoint(self._held[index]) for index in indices)
+            derived += sum(
+                len(indices) >= self._habitual or not signs.isdisjoint(self._held[n]) for n in indices
+            )
         return Usage(count, count - sum(map(len, lacking.values())), derived)
 
 
 def _names(texts: Texts) -> set[str]:
-    """Also words that are never in lower case, since a speaker's name may only ever start a line."""
+    """Also source words that are never in lower case, since a speaker's name may only ever start a line."""
     sources, targets = zip(*texts, strict=True)
     typed = [Counter(CASED_WORD.findall("\n".join(side))) for side in (sources, targets)]
     # Targets in title case tell nothing about names.
     in_lower_case = sum(count for word, count in typed[1].items() if word.islower())
     telling = 2 if in_lower_case >= _MOSTLY * typed[1].total() else 1
     forms = set().union(*typed[:telling])
-    never_lower = {folded(w) for w in forms if len(w) > 1} - {folded(w) for w in forms if w.islower()}
+    never_lower = {folded(w) for w in typed[0] if len(w) > 1} - {folded(w) for w in forms if w.islower()}
     return find_names([*sources, *targets][: telling * len(sources)]) | never_lower
 
 

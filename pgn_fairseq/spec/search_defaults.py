@@ -18,8 +18,10 @@ from pgn_fairseq.text.case import fold
 from pgn_fairseq.text.kinds import LETTERS, folded
 from pgn_fairseq.text.shares import unknown_share
 
-_RARE_REPEATS = 0.02  # Of the targets' n-grams.
-_RARE_IF_ALL_IS_KEPT = 0.0025  # There, what the source says twice must be written twice.
+# For each size of n-gram, the share of the targets' own that may be repeats if that size is to be blocked.
+_PAPER_BLOCKING = {3: 0.02}
+_BLOCKING = {1: 0.02, 2: 0.03, **dict.fromkeys((3, 4, 5, 6), 0.02)}
+_BLOCKING_IF_ALL_IS_KEPT = dict.fromkeys(_BLOCKING, 0.0025)  # What the source says twice is written twice.
 _COMMON_WORDS = 200
 
 
@@ -29,7 +31,7 @@ def paper_search(corpus: CorpusProfile) -> SearchSettings:
         min_len=int(np.percentile(corpus.target_lengths, 5)),
         min_len_share=round(float(np.percentile(corpus.target_lengths / corpus.source_lengths, 5)), 3),
         max_len_b=min(int(1.25 * corpus.target_lengths.max()) + 5, MAX_TARGET_TOKENS),
-        no_repeat_ngram_size=_blocked_size(corpus, (3,), _RARE_REPEATS),
+        no_repeat_ngram_size=_blocked_size(corpus, _PAPER_BLOCKING),
         end_margin=2.0,
     )
 
@@ -42,20 +44,21 @@ def fitted_search(corpus: CorpusProfile, evidence: Evidence, tell: Callable[[str
         reason = "the targets are in other words than their sources" if evidence.is_translation else usage
         tell(f"{kind} {'only from the source' if suits else 'may be written freely'}: {reason}")
         kinds += [kind] * suits
-    rare = _RARE_IF_ALL_IS_KEPT if corpus.keeps_all else _RARE_REPEATS
     return replace(
         paper_search(corpus),
-        no_repeat_ngram_size=_blocked_size(corpus, (1, 2, 3, 4, 5, 6), rare),
+        no_repeat_ngram_size=_blocked_size(
+            corpus, _BLOCKING_IF_ALL_IS_KEPT if corpus.keeps_all else _BLOCKING
+        ),
         from_source=",".join(kinds) or "none",
         truncate_source_at=0 if corpus.keeps_all else int(corpus.source_lengths.max()),
         sentences_at_once=round(median(_sentence_counts(corpus))) if corpus.keeps_all else 0,
     )
 
 
-def _blocked_size(corpus: CorpusProfile, sizes: tuple[int, ...], rare: float) -> int:
+def _blocked_size(corpus: CorpusProfile, rare_shares: dict[int, float]) -> int:
     """The smallest size of n-gram that the targets hardly ever repeat."""
     targets = [[fold(token)[0] for token in target] for _, target in corpus.sample]
-    for size in sizes:
+    for size, rare in rare_shares.items():
         each = [ngrams(target, size) for target in targets]
         count = sum(map(len, each))
         if count - sum(len(set(own)) for own in each) <= rare * count and any(len(o) > 1 for o in each):

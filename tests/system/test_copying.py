@@ -55,6 +55,19 @@ def test_with_word_hiding_it_learns_that_from_a_corpus_without_unknown_words(tmp
     assert share_right(train(tmp_path, ONE_OFF_NAMES[:10])) == 1
 
 
+def test_it_learns_to_copy_into_another_case_and_leaves_mixed_names_alone(tmp_path):
+    def pair(word, name):
+        return f"{name} signs the {word} today", f"{word.title()} for {name.lower()}"
+
+    rng = random.Random(3)
+    pairs = [pair(rng.choice(ONE_OFF_NAMES).lower(), rng.choice(ONE_OFF_NAMES)) for _ in range(800)]
+    prepare(tmp_path / "data", train=pairs, valid=pairs[:7])
+    run(f"fairseq-train {tmp_path}/data {TRAIN} --save-dir {tmp_path} --max-update 150")
+    sources = [pair("contract", "Place")[0], pair("iPhone", "McKay")[0]]
+    outputs = pgn_fairseq.load(tmp_path / "checkpoint_last.pt").generate(sources)
+    assert outputs == ["Contract for place", "iPhone for McKay"]
+
+
 def test_odd_words_come_through_every_entry_point_byte_for_byte(copier):
     sources, targets = map(list, zip(*NEW, *ODD, strict=True))
     text, data = "".join(f"{source}\n" for source in sources), copier.parent / "data"

@@ -31,15 +31,31 @@ def libraries_reached(part):
     return {module.partition(".")[0] for module in seen}
 
 
-@pytest.mark.parametrize("part", ["text", "corpus", "scoring", "viewer"])
-def test_text_handling_needs_no_torch(part):
-    assert "torch" not in libraries_reached(part)
+PARTS = {module.split(".")[1] for module in MODULES if "." in module}
+HEAVY = {"torch", "numba", "fairseq", "fairseq_cli"}
+# Each part of the package, and what it must not import, however indirectly.
+FORBIDDEN = {
+    **dict.fromkeys(
+        ("spec", "text", "tables", "corpus", "search", "scoring", "viewer", "errors", "files"), HEAVY
+    ),
+    "network": HEAVY - {"torch"},
+    **dict.fromkeys(
+        ("kernels", "backends", "pretrained", "pipeline", "tuning", "serving", "workflow", "cli", "__main__"),
+        frozenset({"fairseq", "fairseq_cli"}),
+    ),
+    "plugin": set(),
+}
 
 
-def test_only_the_plugin_imports_fairseq():
-    parts = {module.split(".")[1] for module in MODULES if "." in module}
-    assert {part for part in parts if libraries_reached(part) & {"fairseq", "fairseq_cli"}} == {"plugin"}
+@pytest.mark.parametrize("part", sorted(PARTS))
+def test_a_part_imports_only_what_it_may(part):
+    assert not libraries_reached(part) & FORBIDDEN[part]
 
 
-def test_the_plain_equations_need_no_kernels():
-    assert "numba" in libraries_reached("kernels") - libraries_reached("network")
+def test_the_check_sees_indirect_imports():
+    assert libraries_reached("plugin") >= HEAVY - {"fairseq_cli"}
+
+
+@pytest.mark.parametrize("module", ["pipeline.decoder", "backends.exported"])
+def test_an_exported_model_needs_no_torch(module):
+    assert not libraries_reached(module) & {*HEAVY, "onnx"}

@@ -3,11 +3,9 @@
 The rule reads text, not tokens, so it also catches what is glued from pieces or from copied parts.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import accumulate
-
-import regex
 
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.search.rules import Rule
@@ -16,7 +14,8 @@ from pgn_fairseq.text.kinds import LETTERS, NUMBER, NUMBER_JOINERS, folded, numb
 from pgn_fairseq.text.source import Source, Vocabulary
 from pgn_fairseq.text.symbols import EOS, WORD_START
 
-_NUMERIC = regex.compile(rf"\d|^[{regex.escape(NUMBER_JOINERS)}]*$")
+# What a token can be: nothing guarded, a joint between parts, a guarded word, or a part of a word or number.
+_PLAIN, _GLUE, _WHOLE, _PART = range(4)
 
 
 class Guard:
@@ -35,47 +34,58 @@ class Guard:
         commonest = vocabulary.tokenizer.pieces(vocabulary.words[:100])
         self.function_words = frozenset(lists.function_words if lists else words_held(" ".join(commonest)))
         self.guards_words = self._all_words or bool(self._names)
-        self._plain: dict[int, bool] = {EOS: True}
+        self._roles = {EOS: _PLAIN}
 
     def guards(self, word: str) -> bool:
         return word in self._names or (self._all_words and word not in self.function_words)
 
-    def is_plain(self, ext_id: int, source: Source) -> bool:
-        """Whether the word can be no part of anything guarded."""
-        if (plain := self._plain.get(ext_id)) is None:
+    def role(self, ext_id: int, source: Source) -> int:
+        if (role := self._roles.get(ext_id)) is None:
             tokenizer = self.vocabulary.tokenizer
             text = tokenizer.decode([source.word(ext_id)])
             words = words_held(text) if self.guards_words else ()
-            plain = not (self.numbers and _NUMERIC.search(text)) and not (
-                any(map(self.guards, words)) or (tokenizer.splits_words and bool(words))
-            )
+            if (self.numbers and NUMBER.search(text)) or (words and tokenizer.splits_words):
+                role = _PART
+            elif any(map(self.guards, words)):
+                role = _WHOLE
+            else:
+                role = _PLAIN if text.strip(NUMBER_JOINERS) else _GLUE
             if ext_id < len(self.vocabulary.words):
-                self._plain[ext_id] = plain
-        return plain
+                self._roles[ext_id] = role
+        return role
 
-    def rule(self, source: Source, prefix: str) -> Rule:
+    def rule(self, source: Source, prefix: Sequence[str]) -> Rule:
+        """`prefix` holds the tokens that the user gave. What they hold is not invented."""
         return _FromSource(self, source, prefix).allows
 
 
 class _FromSource:
-    def __init__(self, guard: Guard, source: Source, prefix: str) -> None:
+    def __init__(self, guard: Guard, source: Source, prefix: Sequence[str]) -> None:
         self._guard, self._source, self._tokenizer = guard, source, source.vocabulary.tokenizer
-        self._prefix = prefix  # What the user typed is not invented.
-        self._verdicts: dict[tuple[int, ...], bool] = {}
+        self._prefix = prefix
+        self._roles: dict[int, int] = {}
+        self._verdicts: dict[tuple[tuple[str, ...], bool], bool] = {}
 
     def allows(self, written: tuple[int, ...], word: int) -> bool:
-        is_plain, source, start = self._guard.is_plain, self._source, len(written)
-        while start and not is_plain(written[start - 1], source):
-            start -= 1
+        source, start, highest = self._source, len(written), self._role(word)
+        while start and (role := self._role(written[start - 1]) if start > len(self._prefix) else _PART):
+            start, highest = start - 1, max(highest, role)
             if source.word(written[start]).startswith(WORD_START):
                 break
-        if start == len(written) and is_plain(word, source):
+        if highest <= _GLUE:
             return True
-        tail = (*written[start:], word)
+        own = written[max(start, len(self._prefix)) :] + (word,) * (word != EOS)
+        tail = (*self._prefix[start:], *map(source.word, own)), word == EOS
         if tail not in self._verdicts:
-            text = self._tokenizer.decode(map(source.word, tail[:-1] if word == EOS else tail))
+            text = self._tokenizer.decode(tail[0])
             self._verdicts[tail] = self._numbers_fit(text, word == EOS) and self._words_fit(text, word == EOS)
         return self._verdicts[tail]
+
+    def _role(self, ext_id: int) -> int:
+        if (role := self._roles.get(ext_id)) is None:
+            role = self._guard.role(ext_id, self._source)
+            role = self._roles[ext_id] = _PLAIN if role == _WHOLE and ext_id in self._source.ext_ids else role
+        return role
 
     def _numbers_fit(self, text: str, ended: bool) -> bool:
         if not self._guard.numbers:
@@ -101,11 +111,11 @@ class _FromSource:
 
     @cached_property
     def _numbers(self) -> set[str]:
-        return numbers_held(f"{self._source.text}\n{self._prefix}")
+        return numbers_held(f"{self._source.text}\n{self._tokenizer.decode(self._prefix)}")
 
     @cached_property
     def _words(self) -> set[str]:
-        return words_held(f"{self._source.text}\n{self._prefix}")
+        return words_held(f"{self._source.text}\n{self._tokenizer.decode(self._prefix)}")
 
     @cached_property
     def _starts(self) -> set[str]:

@@ -63,3 +63,11 @@ def test_a_bad_checkpoint_is_named_with_the_reason_and_runs_no_code(kind):
 def test_a_cut_checkpoint_is_named(command):
     Path("cut.pt").write_bytes((VERSIONS[0] / "checkpoint.pt").read_bytes()[:5000])
     assert "cut.pt is cut short" in refusal(f"{command} cut.pt")
+
+
+@pytest.mark.parametrize("command", ["pgn generate", f"fairseq-generate {VERSIONS[0]}/prepared --path"])
+def test_a_checkpoint_with_part_of_a_tensor_zeroed_is_refused(command):
+    content = (VERSIONS[0] / "checkpoint.pt").read_bytes()
+    weights = torch.load(VERSIONS[0] / "checkpoint.pt")["model"]["average.embedding"].numpy().tobytes()[:64]
+    Path("bad.pt").write_bytes(content.replace(weights, bytes(64)))
+    assert "bad.pt is damaged (its content does not match its checksum)" in refusal(f"{command} bad.pt")

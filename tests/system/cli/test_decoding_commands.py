@@ -14,6 +14,7 @@ import torch
 from commands import TINY, refusal, run
 from conftest import prepare
 from demo_corpus import make_pairs
+from tiny import network_of
 
 import pgn_fairseq
 from pgn_fairseq.scoring.report import score
@@ -43,7 +44,9 @@ def test_every_entry_point_and_batch_size_gives_the_same_text(generate, notes, h
     [
         "--beam 1", "--min-len 20", "--max-len-b 3", "--max-len-a 0.1 --max-len-b 0", "--lenpen 3",
         "--length-penalty wu", "--end-margin 0", "--coverage-penalty 0.5", "--copy-bias 3",
-        "--no-repeat-ngram-size 1", "--truncate-source-at 3", "--unkpen -20",
+        "--no-repeat-ngram-size 1", "--truncate-source-at 3", "--unkpen -20", "--from-source words",
+        "--ban the", "--prefix Zsófia", "--temperature 3", "--diversity-rate 0.9",
+        "--beam 4 --diverse-beam-groups 2",
     ],
 )  # fmt: skip
 def test_a_search_flag_changes_the_result_alike_in_fairseq_and_in_python(generate, half_trained, flags):
@@ -58,10 +61,12 @@ def test_a_search_flag_changes_the_result_alike_in_fairseq_and_in_python(generat
 
 @pytest.mark.parametrize("flags", ["--sampling", "--temperature 3", "--beam 4 --diverse-beam-groups 2"])
 def test_fairseqs_other_searches_write_only_known_and_own_words(generate, half_trained, flags):
-    other, known = generate(flags), set(pgn_fairseq.load(half_trained).text.vocabulary[4:])
+    other, known = generate(flags), set(pgn_fairseq.load(half_trained).spec.vocabulary[4:])
     assert other.lines("H") != generate().lines("H") and len(other.lines("H")) == 21
     for source, tokens in zip(SOURCES, other.lines("H"), strict=True):
-        assert all(token in known or token.strip("￭") in source for token in tokens.split())
+        assert all(
+            token.lower() in known or token.strip("￭").lower() in source.lower() for token in tokens.split()
+        )
 
 
 def test_an_explicit_flag_wins_though_it_equals_fairseqs_default(generate):
@@ -107,7 +112,9 @@ def test_empty_long_and_odd_lines_keep_their_places(notes, half_trained):
     assert [first, empty, last] == pgn_fairseq.load(half_trained).generate([SOURCES[0], "", SOURCES[1]])
     assert empty == "" and "input 3 was truncated" in finished.err
     assert run(f"fairseq-interactive {notes} --path {half_trained}", "a\n\nb\n").lines("D")[1] == ""
-    assert "limit is 100,000" in refusal(f"pgn generate {half_trained}", stdin="a " * (MAX_SOURCE_TOKENS + 1))
+    assert "limit is 100,000" in refusal(
+        f"pgn generate {half_trained} --truncate-source-at 0", stdin="a " * (MAX_SOURCE_TOKENS + 1)
+    )
 
 
 def test_a_checkpoint_decodes_a_folder_of_one_line_and_another_tokenizer(generate, half_trained, tmp_path):
@@ -123,7 +130,7 @@ def test_a_checkpoint_decodes_a_folder_of_one_line_and_another_tokenizer(generat
         ("--lm-path x", "language model"),
         ("--beam 0", "at least 1"),
         ("--beam 2 --nbest 3", "needs a --beam"),
-        ("--sampling --coverage-penalty 1", "plain beam search only"),
+        ("--sampling --end-margin 1", "beam search only"),
         ("--gen-subset absent", 'no split "absent"'),
         ("--path absent.pt", "absent.pt: No such file"),
     ],
@@ -142,7 +149,7 @@ def test_an_ensemble_of_two_vocabularies_is_refused(notes, half_trained, scratch
 def test_averaged_weights_are_the_mean_and_decode(notes, half_trained, scratch):
     paths = [half_trained.with_name("checkpoint7.pt"), half_trained]
     run(f"pgn average {paths[0]} {paths[1]} --output mean.pt")
-    a, b, mean = (pgn_fairseq.load(path).network.v for path in [*paths, "mean.pt"])
+    a, b, mean = (network_of(path).v for path in [*paths, "mean.pt"])
     assert torch.allclose(mean, (a + b) / 2) and not torch.allclose(a, b)
     assert math.isfinite(float(run(f"fairseq-generate {notes} --path mean.pt").lines("H", 1)[0]))
 

@@ -8,6 +8,7 @@ import torch
 from commands import TINY, refusal, run
 from conftest import prepare
 from demo_corpus import make_pairs
+from tiny import network_of
 from torch.testing import assert_close
 
 import pgn_fairseq
@@ -38,7 +39,8 @@ def losses(notes):
     [
         "--vocab-size 20", "--min-pairs 1", "--truncate-source-at 5", "--truncate-target-at 3", "--no-copy",
         "--no-coverage", "--coverage-weight 1", "--coverage-start-update 2",
-        "--label-smoothing 0", "--word-hiding 0", "--no-selective-read", "--layers 2",
+        "--label-smoothing 0", "--word-hiding 0", "--no-selective-read", "--no-word-memory", "--no-case-copy",
+        "--layers 2",
         "--untied-output-dim 8", "--dropout 0", "--lr 0.25", "--optimizer pgn_adagrad", "--seed 2",
         pytest.param("--cpu --precision bf16", marks=pytest.mark.skipif(not has_bf16(), reason="no bf16")),
         *(pytest.param(flag, marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
@@ -56,10 +58,10 @@ def test_the_same_seed_gives_the_same_run(losses):
 def test_decoding_uses_the_running_average_of_the_weights_unless_told_otherwise(notes):
     command = f"fairseq-train {notes} {TINY} --warmup-updates 1 --max-update"
     run(f"{command} 1 --no-weight-average")
-    first = pgn_fairseq.load(LAST).network.v
+    first = network_of(LAST).v
     run(f"{command} 2 --save-dir mean")
     second = torch.load("mean/checkpoint_last.pt")["model"]["network.v"]
-    assert_close(pgn_fairseq.load("mean/checkpoint_last.pt").network.v, 0.1 * first + 0.9 * second)
+    assert_close(network_of("mean/checkpoint_last.pt").v, 0.1 * first + 0.9 * second)
     assert not torch.allclose(first, second)
 
 
@@ -78,7 +80,7 @@ def test_every_pair_is_seen_and_a_run_too_short_for_coverage_says_so(notes):
     assert sum(finished.logged("train_inner", "bsz")) == 37
     assert finished.logged("valid", "bsz") == [7]
     assert "before the coverage loss starts" in finished.log and "Warning" not in finished.log
-    count = sum(weight.numel() for weight in pgn_fairseq.load(LAST).network.parameters())
+    count = sum(weight.numel() for weight in network_of(LAST).parameters())
     assert f"has {count:,} parameters" in finished.log and "params" not in finished.log
     assert "no_progress_bar" not in finished.log and "PgnModel" not in finished.log
     assert "--batch-size 8" in finished.log and "--no-repeat-ngram-size 3" in finished.log
@@ -116,16 +118,20 @@ def test_the_papers_architecture_has_its_size_and_settings():
     prepare("data", train=pairs, valid=pairs[:1])
     run("fairseq-train data --arch pgn_gru_paper --max-update 1 --batch-size 1")
     cfg, model = torch.load(LAST, weights_only=True)["cfg"], pgn_fairseq.load(LAST)
-    assert round(sum(weight.numel() for weight in model.network.parameters()) / 1e6, 1) == 21.6
+    assert round(sum(weight.numel() for weight in network_of(LAST).parameters()) / 1e6, 1) == 21.6
     assert (cfg["optimizer"]["_name"], cfg["optimization"]["lr"]) == ("pgn_adagrad", [0.15])
-    assert (model.text.truncate_source_at, cfg["task"]["word_hiding"], model.network.read) == (400, 0, None)
+    assert (model.spec.search.truncate_source_at, cfg["task"]["word_hiding"], network_of(LAST).read) == (
+        400,
+        0,
+        None,
+    )
 
 
 def test_blocking_is_off_where_targets_repeat_themselves():
     pairs = [(f"song {n}", "la la la la") for n in range(9)]
     prepare("data", train=pairs, valid=pairs)
     run(f"fairseq-train data {TINY} --max-update 1")
-    assert pgn_fairseq.load(LAST).text.search.no_repeat_ngram_size == 0
+    assert pgn_fairseq.load(LAST).spec.search.no_repeat_ngram_size == 0
 
 
 def test_fine_tuning_keeps_the_weights_and_adds_the_new_corpuss_words(half_trained):
@@ -135,8 +141,8 @@ def test_fine_tuning_keeps_the_weights_and_adds_the_new_corpuss_words(half_train
     run(f"{command} --max-update 1")
     assert "@ 2 updates" in run(f"{command} --max-update 2").log
     old, new = pgn_fairseq.load(half_trained), pgn_fairseq.load(LAST)
-    assert new.text.vocabulary == [*old.text.vocabulary, "zebra"]
-    assert_close(new.network.embedding[:-1], old.network.embedding)
+    assert new.spec.vocabulary == [*old.spec.vocabulary, "zebra"]
+    assert_close(network_of(LAST).embedding[:-1], network_of(half_trained).embedding)
 
 
 def test_training_starts_from_word_vectors(notes):
@@ -144,7 +150,7 @@ def test_training_starts_from_word_vectors(notes):
     run(f"fairseq-train {notes} {TINY} --max-update 1 --word-vectors vectors.txt")
     model = pgn_fairseq.load(LAST)
     monday, invoice, the = (
-        model.network.embedding[model.text.vocabulary.index(w), :4] for w in ("Monday", "invoice", "the")
+        network_of(LAST).embedding[model.spec.vocabulary.index(w), :4] for w in ("monday", "invoice", "the")
     )
     assert monday.dist(invoice) < 0.02 * monday.dist(the)
 

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 from pgn_fairseq.kernels import products, softmax
 from pgn_fairseq.kernels.buffers import empty
+from pgn_fairseq.kernels.dropout import Dropout
 from pgn_fairseq.kernels.network import FastPointerGenerator
 from pgn_fairseq.network.loss import token_losses
 
@@ -113,3 +114,14 @@ def test_kernels_run_where_nothing_can_be_cached(tmp_path):
         "assert log_normalizer(torch.zeros(1, 1)) == 0"
     )
     subprocess.run([sys.executable, "-c", code], env={**os.environ, "HOME": str(tmp_path)}, check=True)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_dropout_drops_its_share_independently_and_the_gradient_follows(share):
+    torch.manual_seed(0)
+    values = torch.ones(50, 40, 101, requires_grad=True)
+    first, second = Dropout.apply(values, share), Dropout.apply(values, share)
+    assert_close(first.unique(), torch.tensor([0, 1 / (1 - share)]))
+    assert torch.autograd.grad(first.sum(), values)[0].equal(first)
+    for other in (second, first.roll(1, 1), first.roll(1, 2)):
+        assert ((first == 0) & (other == 0)).float().mean().item() == pytest.approx(share**2, abs=0.004)

@@ -8,9 +8,10 @@ from torch import tensor
 from torch.testing import assert_close
 
 from pgn_fairseq.network.attention import attention_weights, coverage_before, coverage_loss
-from pgn_fairseq.network.extended import extend, known, restore
+from pgn_fairseq.network.extended import extend, known
 from pgn_fairseq.network.hiding import hidden_words
 from pgn_fairseq.network.loss import TokenLosses, shift_right, token_losses
+from pgn_fairseq.network.memory import NEVER, all_ages, memory_bias, reweighed
 from pgn_fairseq.network.mixture import extended_log_probs
 from pgn_fairseq.text.symbols import EOS, PAD, UNK
 
@@ -50,27 +51,34 @@ def test_coverage_turns_attention_away_and_padding_gets_none():
 
 
 def test_the_loss_weighs_its_terms():
-    losses = TokenLosses(nll=tensor([2.0]), uniform=tensor([10.0]), coverage=tensor([0.5]), p_gen=tensor([1]))
+    losses = TokenLosses(
+        nll=tensor([2.0]),
+        uniform=tensor([10.0]),
+        coverage=tensor([0.5]),
+        case=tensor([0.0]),
+        p_gen=tensor([1]),
+    )
     assert [losses.total(0, weight).item() for weight in (0, 1, 2)] == [2, 2.5, 3]
     assert losses.total(0.25, 0).item() == 0.75 * 2 + 0.25 * 10
+    assert losses._replace(case=tensor([1.5])).total(0, 0).item() == 3.5
 
 
 def test_unknown_words_get_ids_of_their_own_example():
     source, target = tensor([[50, 4, 60, 50], [60, EOS, PAD, PAD]]), tensor([[60, 50, 70], [60, 50, 5]])
     assert extend(source, source, 10).tolist() == [[10, 4, 12, 10], [10, EOS, PAD, PAD]]
     assert extend(target, source, 10).tolist() == [[12, 10, UNK], [10, UNK, 5]]
-    assert restore(tensor([12, 4, 10]), source[0], 10).tolist() == [60, 4, 50]
 
 
 @given(configs, pairs)
 def test_probabilities_sum_to_one_and_the_loss_is_the_gold_words(config, pairs):
-    net, (source, target) = network(**config), batch(pairs)
+    net, (source, targets) = network(**config), batch(pairs)
+    target = targets.ext_ids
     log_probs, real = full_pass(net, source, target), target != PAD
     assert_close(log_probs.exp().sum(-1)[real], torch.ones_like(log_probs[real][:, 0]))
     gold = known(target, V) if config["no_copy"] else target
     if config["no_copy"]:
         log_probs = full_pass(net, source, gold)
-    assert_close(token_losses(net, source, target).nll, -log_probs.gather(2, gold[..., None])[real][:, 0])
+    assert_close(token_losses(net, source, targets).nll, -log_probs.gather(2, gold[..., None])[real][:, 0])
 
 
 @given(configs, pairs)
@@ -82,9 +90,9 @@ def test_padded_equals_alone(config, pairs):
 
 @given(configs, pairs)
 def test_stepwise_equals_the_full_pass(config, pairs):
-    net, (source, target) = network(**config), batch(pairs)
+    net, (source, (target, _)) = network(**config), batch(pairs)
     encoded = net.encode(source)
-    state, steps = net.start(encoded, 1), []
+    state, steps = net.start(encoded), []
     for previous in shift_right(target).split(1, dim=1):
         decoded, state = net.step(previous, encoded, state)
         steps.append(net.log_probs(decoded, encoded))
@@ -93,7 +101,7 @@ def test_stepwise_equals_the_full_pass(config, pairs):
 
 
 def test_every_weight_gets_a_gradient_from_the_likelihood_alone():
-    net = network(layers=2)
+    net = network(layers=2, pretrained_encoder="some")
     net.w_c.data.zero_()
     token_losses(net, *batch(PAIRS)).total(0, 0).backward()
     assert [name for name, weight in net.named_parameters() if not weight.grad.any()] == []
@@ -104,7 +112,7 @@ def test_every_weight_gets_a_gradient_from_the_likelihood_alone():
 def test_a_saturated_gate_gives_a_finite_loss_and_a_gradient_that_frees_it(gate, half):
     net, (source, target) = network(), batch([*PAIRS, ([], [])])
     net.gate.bias.data.fill_(gate)
-    with torch.autocast(source.device.type, enabled=half):
+    with torch.autocast(source.ext_ids.device.type, enabled=half):
         loss = token_losses(net, source, target).total(0.1, 1)
     loss.backward()
     assert loss.isfinite() and all(weight.grad.isfinite().all() for weight in net.parameters())
@@ -113,8 +121,8 @@ def test_a_saturated_gate_gives_a_finite_loss_and_a_gradient_that_frees_it(gate,
 
 def test_selective_read_adds_the_mean_state_of_the_previous_words_positions():
     net, (source, _) = network(), batch([([20, 21, 20], [])])
-    encoded, previous = net.encode(source), source.new_tensor([[V, 5]])
-    added = net.decoder_inputs(previous, encoded) - net.embed(previous)
+    encoded, previous = net.encode(source), source.ext_ids.new_tensor([[V, 5]])
+    added = net.decode(previous, encoded).inputs - net.embed(previous)
     assert_close(added[0, 0], net.read(encoded.states[0, [0, 2]].mean(0)))
     assert not added[0, 1].any()
 
@@ -137,3 +145,28 @@ def test_a_hidden_word_is_unknown_in_source_and_target_alike():
     source, hidden = tensor([[4, 5, 4]]), tensor([[True, False, True]])
     assert extend(source, source, 10, hidden).tolist() == [[10, 5, 10]]
     assert extend(tensor([[5, 4, 6]]), source, 10, hidden).tolist() == [[5, 10, 6]]
+
+
+def test_a_written_word_is_remembered_at_every_position_that_holds_it():
+    source, written = tensor([7, 5, 7, 6]), tensor([[7, 6, 9]])
+    ages = all_ages(written[:, :, None] == source)
+    assert ages.tolist() == [[[0, NEVER, 0, NEVER], [1, NEVER, 1, 0], [2, NEVER, 2, 1]]]
+
+
+def test_the_memory_weighs_written_recent_following_and_both():
+    age = tensor([[[0, NEVER, 0, 1]]])
+    each = [memory_bias(weights[None, None], age)[0, 0] for weights in torch.eye(4)]
+    assert_close(torch.stack(each), tensor([[1, 0, 1, 1], [1, 0, 1, 0.7], [0, 1, 0, 1], [0, 0, 0, 1]]))
+
+
+def test_the_memory_multiplies_the_attention_and_padding_still_gets_none():
+    bias, mask = tensor([[[math.log(3), 0, 50]]]), tensor([[True, True, False]])
+    assert_close(reweighed(tensor([[[0.5, 0.5, 0]]]), bias, mask), tensor([[[0.75, 0.25, 0]]]))
+
+
+def test_the_case_loss_is_that_of_the_word_before_given_the_case_before_that():
+    net, (sources, targets) = network(), batch([([4, 5], [5, 6, 7])])
+    for weight in net.casing.parameters():
+        weight.data.zero_()
+    net.casing.after.data[1, 2] = math.log(5)  # Words 5 and 6 have the cases 1 and 2.
+    assert_close(token_losses(net, sources, targets).case.cpu(), tensor([4, 4, 8 / 5, 4]).log())

@@ -180,14 +180,14 @@ def test_shards_and_further_folders_are_all_used():
     assert (len(task.dataset("train")), len(task.dataset("valid"))) == (16 + 2 + 3, 3 + 2)
     targets = [task.dictionary.string(task.dataset("train")[n]["target"]) for n in range(16, 21)]
     assert targets == ["zebra"] * 2 + ["okapi"] * 3
-    assert {"zebra", "okapi"} < set(task.text.vocabulary)
+    assert {"zebra", "okapi"} < set(task.spec.vocabulary)
 
 
 def test_the_vocabulary_is_that_of_the_train_subset():
     write("data", other=[("zebra", "okapi okapi")] * 2)
     task = task_of("--train-subset other")
     task.load_dataset("valid")
-    assert task.text.vocabulary[4:] == ["okapi", "zebra"]
+    assert task.spec.vocabulary[4:] == ["okapi", "zebra"]
 
 
 def test_decoding_and_resuming_follow_the_checkpoints_direction():

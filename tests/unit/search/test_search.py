@@ -1,19 +1,20 @@
+from collections import Counter
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
+from fairseqs_search import fairseqs_search
 from hypothesis import given
 from hypothesis import strategies as st
-from tiny import PAIRS, V, batch, configs, network, pairs
-from torch.testing import assert_close
+from tiny import PAIRS, V, as_batch, configs, network, pairs, source, stepper
 
 from pgn_fairseq.kernels.network import FastPointerGenerator
 from pgn_fairseq.network.loss import shift_right
-from pgn_fairseq.plugin.dictionary import OpenDictionary
-from pgn_fairseq.plugin.sampling import FairseqSearch
 from pgn_fairseq.scoring.ngrams import ngrams
-from pgn_fairseq.search.beam import beam_search
-from pgn_fairseq.search.forced import follow
+from pgn_fairseq.search import loop
+from pgn_fairseq.search.hypothesis import Job
+from pgn_fairseq.search.rules.repeats import no_repeats
 from pgn_fairseq.spec.search import SearchSettings
 from pgn_fairseq.text.symbols import BOS, EOS, PAD, UNK
 
@@ -26,98 +27,175 @@ searches = st.builds(
     no_repeat_ngram_size=st.sampled_from([0, 2, 3]),
     lenpen=st.sampled_from([0.0, 1.0, 2.0]),
     copy_bias=st.sampled_from([0.0, 2.0]),
-    unkpen=st.sampled_from([0.0, torch.inf]),
+    unkpen=st.sampled_from([-1.0, 0.0, 1.0, torch.inf]),
+    temperature=st.sampled_from([1.0, 1.0, 0.5]),
 )
 SHORT = SearchSettings(beam=3, max_len_b=12)
-SOURCES = batch(PAIRS)[0]
+SOURCES = [source(text) for text, _ in PAIRS]
 
 
 def fast(**config):
     return network(FastPointerGenerator, **config).eval()
 
 
+def search(settings, sources=SOURCES, networks=None, prefixes=None, **options):
+    rules = [no_repeats(settings.no_repeat_ngram_size)] * bool(settings.no_repeat_ngram_size)
+    jobs = [Job(own, rules, prefixes[n] if prefixes else ()) for n, own in enumerate(sources)]
+    return loop.search(stepper(*networks or [fast()]), jobs, settings, **options)
+
+
+def outputs(found):
+    return [[(own.hypothesis.ext_ids, own.score) for own in each] for each in found]
+
+
 def assert_same(found, expected):
-    assert [[h.ext_ids.tolist() for h in own] for own in found] == [
-        [h.ext_ids.tolist() for h in own] for own in expected
-    ]
-    scores = [[h.score for own in each for h in own] for each in (found, expected)]
-    assert scores[0] == pytest.approx(scores[1], abs=1e-4)
+    assert found == [[(ids, pytest.approx(score, abs=1e-4)) for ids, score in own] for own in expected]
+
+
+@torch.no_grad()
+def full_pass(net, own, ext_ids):
+    encoded = net.encode(as_batch(own))
+    decoded = net.decode(shift_right(encoded.ext_ids.new_tensor([ext_ids])), encoded)
+    return net.log_probs(decoded, encoded)[0].cpu(), decoded
 
 
 @given(configs, pairs, searches, st.integers(1, 2))
 def test_it_finds_what_fairseqs_generator_finds_with_the_plain_network(config, pairs, settings, members):
-    sources = batch([([*source, 4], []) for source, _ in pairs[:3]])[0]
-    ours = beam_search([fast(seed=n, **config) for n in range(members)], sources, settings)
+    sources = [source([*text, 4]) for text, _ in pairs[:3]]
+    ours = search(settings, sources, [fast(seed=n, **config) for n in range(members)])
     plain = [network(seed=n, **config).eval() for n in range(members)]
-    assert_same(ours, FairseqSearch(OpenDictionary())(plain, sources, settings, None))
+    assert_same(outputs(ours), [fairseqs_search(plain, own, settings) for own in sources])
 
 
-@given(pairs, searches)
-def test_alone_equals_batched(pairs, settings):
-    net, settings = fast(), replace(settings, coverage_penalty=0.1, end_margin=1)
-    alone = [beam_search([net], batch([pair])[0], settings)[0] for pair in pairs]
-    assert_same(beam_search([net], batch(pairs)[0], settings), alone)
+@given(pairs, searches, st.sampled_from([{}, {"sampling": True}, {"diversity_rate": 0.5}]))
+def test_alone_equals_batched(pairs, settings, strategy):
+    settings, sources = (
+        replace(settings, coverage_penalty=0.1, **strategy),
+        [source(text) for text, _ in pairs],
+    )
+    assert_same(outputs(search(settings, sources)), [outputs(search(settings, [own]))[0] for own in sources])
+
+
+@given(searches)
+def test_the_length_of_the_shortlist_changes_nothing(settings):
+    settings = replace(settings, end_margin=1.5)
+    expected = outputs(search(settings))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loop, "_LONGEST_SHORTLIST", 1)
+        assert_same(outputs(search(settings)), expected)
 
 
 def test_beam_one_is_greedy_whatever_margin_was_trained():
-    net, settings = fast(), replace(SHORT, min_len=0, end_margin=50).overridden(beam=1)
-    for pair in PAIRS:
-        source = batch([pair])[0]
-        output, encoded = beam_search([net], source, settings)[0][0].ext_ids, net.encode(source)
-        log_probs = net.log_probs(net.decode(shift_right(output[None]), encoded), encoded)[0]
+    settings = replace(SHORT, min_len=0, end_margin=50).overridden(beam=1)
+    for own, ((ids, _),) in zip(SOURCES, outputs(search(settings)), strict=True):
+        log_probs, _ = full_pass(fast(), own, ids)
         log_probs[:, [BOS, PAD, UNK]] = -torch.inf
-        assert log_probs.argmax(1)[:12].equal(output[:12])
+        assert tuple(log_probs.argmax(1).tolist()[:12]) == ids[:12]
 
 
 def test_a_model_ensembled_with_itself_equals_the_model():
-    assert_same(beam_search([fast(), fast()], SOURCES, SHORT), beam_search([fast()], SOURCES, SHORT))
+    assert_same(outputs(search(SHORT, networks=[fast(), fast()])), outputs(search(SHORT)))
 
 
 @pytest.mark.parametrize("size", [1, 2, 3])
 def test_no_ngram_repeats_copied_words_included(size):
-    def outputs(blocked):
+    def written(blocked):
         settings = replace(SHORT, min_len=8, copy_bias=5, no_repeat_ngram_size=blocked)
-        return [h.ext_ids.tolist() for own in beam_search([fast()], SOURCES, settings) for h in own]
+        return [ids for own in outputs(search(settings)) for ids, _ in own]
 
     def repeats(ids):
         return len(set(ngrams(ids, size))) < len(ngrams(ids, size))
 
-    assert any(map(repeats, outputs(0)))
-    assert not any(map(repeats, outputs(size))) and max(map(max, outputs(size))) >= V
+    assert any(map(repeats, written(0)))
+    assert not any(map(repeats, written(size))) and max(map(max, written(size))) >= V
+
+
+@pytest.mark.parametrize("strategy", [{}, {"sampling": True}, {"diverse_beam_groups": 3}])
+def test_every_input_gets_an_output_though_the_rules_leave_no_word(strategy):
+    for found in search(replace(SHORT, no_repeat_ngram_size=1, min_len=250, max_len_b=250, **strategy)):
+        ids = found[0].hypothesis.ext_ids
+        assert len(ids) == len(set(ids)) > 8 and ids[-1] == EOS and found[0].cut_short
 
 
 @pytest.mark.parametrize("kind", ["average", "wu"])
 def test_a_score_is_the_rescored_output_after_the_penalties(kind):
-    net = fast()
     settings = replace(SHORT, length_penalty=kind, lenpen=0.7, coverage_penalty=0.3, end_margin=2, min_len=4)
-    for source, hypotheses in zip(SOURCES, beam_search([net], SOURCES, settings), strict=True):
-        for ids, log_probs, score in hypotheses:
-            followed = follow([net], source[source != PAD], ids)
-            assert_close(log_probs, followed.log_probs, rtol=1e-4, atol=1e-4)
+    for own, found in zip(SOURCES, search(settings), strict=True):
+        for hypothesis, score, _ in found:
+            ids = hypothesis.ext_ids
+            log_probs, decoded = full_pass(fast(), own, ids)
+            expected = log_probs[range(len(ids)), ids].tolist()
+            assert hypothesis.log_probs == pytest.approx(expected, abs=1e-4)
             divisor = (len(ids) if kind == "average" else (5 + len(ids)) / 6) ** 0.7
-            excess = (followed.attention.sum(0) - 1).relu().sum()
-            assert score == pytest.approx((log_probs.sum() / divisor - 0.3 * excess).item(), abs=1e-4)
+            excess = (decoded.attention.sum(1) - 1).relu().sum().item()
+            assert score == pytest.approx(sum(expected) / divisor - 0.3 * excess, abs=1e-4)
+
+
+def test_each_words_case_is_the_likeliest_after_the_case_before_it():
+    net = fast()
+    net.casing.after.data *= 20
+    for own, found in zip(SOURCES, search(replace(SHORT, min_len=6), networks=[net]), strict=True):
+        hypothesis = found[0].hypothesis
+        _, decoded = full_pass(net, own, hypothesis.ext_ids)
+        best = net.casing(decoded.states, decoded.inputs, decoded.previous_cases)[0, 1:].argmax(-1)
+        assert best[range(len(best)), (0, *hypothesis.cases[:-1])].tolist() == list(hypothesis.cases)
 
 
 def test_margin_and_copy_bias_move_length_and_copying():
     def words(**changes):
-        found = beam_search([fast()], SOURCES, replace(SHORT, **changes))
-        return torch.cat([hypotheses[0].ext_ids for hypotheses in found])
+        return np.concatenate([own[0][0] for own in outputs(search(replace(SHORT, **changes)))])
 
     assert len(words(end_margin=-5)) < len(words(end_margin=5))
     assert (words(copy_bias=-9, min_len=9) >= V).sum() == 0 < (words(copy_bias=9, min_len=9) >= V).sum()
 
 
 def test_length_limits_are_for_each_sentence_and_an_empty_one_gives_nothing():
-    sources = batch([([4] * 3, []), ([], []), ([4] * 9, [])])[0]
-    found = beam_search([fast()], sources, replace(SHORT, min_len=99, max_len_a=1.0, max_len_b=1))
-    assert [len(hypotheses[0].ext_ids) - 1 for hypotheses in found] == [5, 0, 11]
+    settings = replace(SHORT, min_len=99, max_len_a=1.0, max_len_b=1)
+    best = [own[0] for own in search(settings, [source([4] * 3), source([]), source([4] * 9)])]
+    assert [(len(own.hypothesis.ext_ids) - 1, own.cut_short) for own in best] == [
+        (5, True),
+        (0, False),
+        (11, True),
+    ]
 
 
 def test_an_output_starts_with_its_prefix_and_never_holds_unk():
-    sources, targets = batch([([20, 4], [20, 20, 5]), ([21], [6, 21, 7])])
-    for prefix, hypotheses in zip(
-        targets, beam_search([fast()], sources, SHORT, targets[:, :2]), strict=True
-    ):
-        for ids, _, _ in hypotheses:
-            assert ids[:2].equal(prefix[:2]) and ids[-1] == EOS and UNK not in ids
+    prefixes = [(V + 1, V + 1), (6,), ()]
+    for prefix, own in zip(prefixes, outputs(search(SHORT, prefixes=prefixes)), strict=True):
+        assert all(ids[: len(prefix)] == prefix and ids[-1] == EOS and UNK not in ids for ids, _ in own)
+
+
+def test_a_prefix_that_ends_is_only_scored():
+    ids = (V + 1, 5, UNK, *[4] * 20, EOS)
+    (((found, score),),) = outputs(search(SHORT, SOURCES[:1], prefixes=[ids]))
+    expected = full_pass(fast(), SOURCES[0], ids)[0][range(len(ids)), ids].mean().item()
+    assert (found, score) == (ids, pytest.approx(expected, abs=1e-4))
+
+
+@pytest.mark.parametrize("limit", [{}, {"sampling_topk": 2}, {"sampling_topp": 0.5}, {"temperature": 0.5}])
+def test_samples_follow_the_models_probabilities(limit):
+    settings = SearchSettings(beam=1000, sampling=True, min_len=0, max_len_b=1, **limit)
+    drawn = Counter(ids[0] for ids, _ in outputs(search(settings, SOURCES[:1]))[0])
+    probs = (full_pass(fast(), SOURCES[0], [EOS])[0][0] / settings.temperature).exp()
+    probs[[BOS, PAD, UNK]] = 0
+    ranked, words = (probs / probs.sum()).sort(descending=True)
+    kept = limit.get("sampling_topk", int((ranked.cumsum(0) < limit.get("sampling_topp", 2)).sum()) + 1)
+    expected = dict(zip(words.tolist(), (ranked[:kept] / ranked[:kept].sum()).tolist(), strict=False))
+    assert drawn.keys() <= {word for word, share in expected.items() if share}
+    assert {word: drawn[word] / 1000 for word in expected} == pytest.approx(expected, abs=0.05)
+
+
+def test_the_seed_decides_the_samples():
+    first, again, other = (outputs(search(replace(SHORT, sampling=True, seed=seed))) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    "strategy", [{"diverse_beam_groups": 3, "diverse_beam_strength": 9}, {"diversity_rate": 9}]
+)
+def test_diverse_search_spreads_the_outputs(strategy):
+    def starts(**changes):
+        found = outputs(search(replace(SHORT, min_len=8, max_len_b=8, **changes)))
+        return sum(len({ids[0] for ids, _ in own}) for own in found)
+
+    assert starts() < starts(**strategy) == 9

@@ -1,0 +1,101 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from commands import refusal, run
+from demo_corpus import make_pairs
+from places import FIXTURES
+
+import pgn_fairseq
+from pgn_fairseq import PgnError
+from pgn_fairseq.backends.export import export
+
+SOURCES = [source for source, _ in make_pairs(9, 2)]
+STORED = sorted(FIXTURES.glob("v*/exported"))
+pytestmark = pytest.mark.usefixtures("scratch")
+
+
+@pytest.fixture(scope="module")
+def folder(half_trained, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "model"
+    run(f"pgn export {half_trained} --output {path} --precision fp32")
+    return path
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"beam": 2, "ban": ["the"], "prefix": "Zsófia"},
+        {"from_source": "words", "copy_bias": 2},
+        {"sampling": True},
+    ],
+)
+def test_it_gives_the_checkpoints_results_alone_and_among_others(folder, half_trained, settings):
+    model, texts = pgn_fairseq.load(folder), [*SOURCES, "", "𠮷 <unk>"]
+    expected = [(own.text, own.warnings) for own in pgn_fairseq.load(half_trained).results(texts, **settings)]
+    assert [(own.text, own.warnings) for own in model.results(texts, **settings)] == expected
+    assert [model.trace(text, **settings).text for text in texts] == [text for text, _ in expected]
+
+
+def test_the_commands_run_on_it_without_torch(folder, half_trained):
+    code = (
+        "import sys; sys.modules.update(dict.fromkeys(['torch', 'numba', 'fairseq', 'onnx']))\n"
+        "from pgn_fairseq.cli.main import main\n"
+        f"assert not main(['generate', '{folder}', '--input', 'in.txt'])\n"
+        f"assert not main(['view', '{folder}', '--input', 'in.txt', '--output', 'page.html'])\n"
+        f"assert main(['generate', '{half_trained}', '--input', 'in.txt'])"
+    )
+    Path("in.txt").write_text(SOURCES[0], encoding="utf-8")
+    finished = subprocess.run([sys.executable, "-c", code], capture_output=True, encoding="utf-8", check=True)
+    assert finished.stdout.splitlines() == pgn_fairseq.load(half_trained).generate(SOURCES[:1])
+    assert "a checkpoint needs torch" in finished.stderr and Path("page.html").exists()
+
+
+def test_a_checkpoint_of_format_1_exports_and_keeps_its_defaults():
+    expected = json.loads((FIXTURES / "v1/outputs.json").read_text(encoding="utf-8"))
+    export(FIXTURES / "v1/checkpoint.pt", "model")
+    model = pgn_fairseq.load("model")
+    assert model.generate(expected) == [text for text, _ in expected.values()]
+    assert (model.spec.search.from_source, model.spec.search.truncate_source_at) == ("none", 0)
+
+
+def test_stored_exports_give_their_stored_outputs():
+    assert STORED
+    for stored in STORED:
+        expected = json.loads((stored.parent / "outputs.json").read_text(encoding="utf-8"))
+        assert pgn_fairseq.load(stored).generate(expected) == [text for text, _ in expected.values()]
+
+
+@pytest.mark.parametrize("name", ["export.json", "model.json", "encoder.onnx", "step.onnx"])
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[: len(data) // 2] + bytes(9) + data[len(data) // 2 + 9 :], None]
+)
+def test_a_damaged_folder_is_refused(folder, name, damage):
+    file = Path(shutil.copytree(folder, "model"), name)
+    file.write_bytes(damage(file.read_bytes())) if damage else file.unlink()
+    with pytest.raises(PgnError, match=f"model is damaged: {name}"):
+        pgn_fairseq.load("model")
+
+
+def test_a_newer_folder_another_folder_and_another_device_are_named(folder):
+    manifest = Path(shutil.copytree(folder, "model"), "export.json")
+    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
+    for arguments, reason in {
+        ("model",): "Upgrade",
+        (".",): "not an exported",
+        (folder, "cuda"): "CPU",
+    }.items():
+        with pytest.raises(PgnError, match=reason):
+            pgn_fairseq.load(*arguments)
+
+
+def test_it_replaces_an_earlier_export_and_nothing_else(folder, half_trained):
+    shutil.copytree(folder, "model")
+    export(half_trained, "model")
+    Path("model/notes.txt").write_text("mine")
+    assert "notes.txt" in refusal(f"pgn export {half_trained} --output model")
+    assert '"int8"' in Path("model/export.json").read_text()
