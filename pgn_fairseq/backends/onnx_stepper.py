@@ -5,6 +5,7 @@ One source at a time: int8 scales follow the whole tensor, so a batch would chan
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class OnnxStepper:
 
     def __init__(self, encoder: bytes, step: bytes, pretrained: FrozenEncoder | None) -> None:
         self.encoder, self.step, self.pretrained = open_session(encoder), open_session(step), pretrained
+        self._graphs = encoder, step
         # A graph lacks the inputs that its network does not use.
         self.source_names, self.step_names = (
             {i.name for i in s.get_inputs()} for s in (self.encoder, self.step)
@@ -26,6 +28,9 @@ class OnnxStepper:
         self.encoded_names, self.result_names = (
             [output.name for output in session.get_outputs()] for session in (self.encoder, self.step)
         )
+
+    def __reduce__(self) -> tuple[type["OnnxStepper"], tuple[bytes, bytes, FrozenEncoder | None]]:
+        return OnnxStepper, (*self._graphs, self.pretrained and replace(self.pretrained))  # Without sessions.
 
     def start(self, sources: Sequence[Source], copy_bias: float) -> "_Stepping":
         (source,) = sources

@@ -1,10 +1,13 @@
 """Tokens in, tokens out. Every door decodes through this: Python, `pgn`, fairseq's commands, validation."""
 
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import NamedTuple
 
 from pgn_fairseq.errors import PgnError
+from pgn_fairseq.pipeline.workers import Workers, core_count
 from pgn_fairseq.search.hypothesis import Found, Job
 from pgn_fairseq.search.loop import search
 from pgn_fairseq.search.rules import Rule
@@ -12,12 +15,14 @@ from pgn_fairseq.search.rules.bans import no_bans
 from pgn_fairseq.search.rules.repeats import no_repeats
 from pgn_fairseq.search.rules.source import Guard
 from pgn_fairseq.search.stepper import Stepper
-from pgn_fairseq.spec.batching import DECODING_BATCH_SIZE, decoding_batches, usable_cores
+from pgn_fairseq.spec.batching import DECODING_BATCH_SIZE, decoding_batches
 from pgn_fairseq.spec.model import ModelSpec
 from pgn_fairseq.spec.search import SearchSettings
 from pgn_fairseq.text.source import Source, Vocabulary
 from pgn_fairseq.text.symbols import EOS, UNK
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
+
+_How = tuple[SearchSettings, int, bool]  # With `nbest` and `keep_attention`.
 
 
 class Request(NamedTuple):
@@ -45,6 +50,7 @@ class Decoder:
             spec.vocabulary, self.tokenizer, not spec.network.no_case_copy, spellings
         )
         self._guards: dict[frozenset[str], Guard] = {}
+        self._workers: Workers[list[list[Written]]] = Workers()
 
     def settings(self, **explicit: object) -> SearchSettings:
         """The model's own, with the user's on top."""
@@ -67,26 +73,49 @@ class Decoder:
         batch_size: int = DECODING_BATCH_SIZE,
         keep_attention: bool = False,
     ) -> list[Decoding]:
-        def decode_batch(indices: list[int]) -> list[tuple[int, Decoding]]:
-            jobs = [self._job(requests[index], settings) for index in indices]
-            found = search(self.stepper, jobs, settings, keep_attention)
-            return [
-                (index, Decoding(job.source, [_written(job.source, requests[index], f) for f in own[:nbest]]))
-                for index, job, own in zip(indices, jobs, found, strict=True)
-            ]
-
+        how = settings, nbest, keep_attention
         sizes = [len(request.tokens) + 1 for request in requests]
         batches = decoding_batches(sizes, settings.beam, batch_size if self.stepper.takes_batches else 1)
-        if self.stepper.takes_batches or min(len(batches), usable_cores()) < 2:
-            done = list(map(decode_batch, batches))
+        if self.stepper.takes_batches or core_count() == 1:
+            done = [self._decode_batch([requests[n] for n in batch], *how) for batch in batches]
         else:
-            pool = ThreadPoolExecutor(usable_cores())  # One for each call: a pool would not survive a fork.
-            try:
-                done = list(pool.map(decode_batch, reversed(batches)))
-            finally:
-                pool.shutdown(cancel_futures=True)
-        by_index = dict(pair for batch in done for pair in batch)
+            batches.reverse()  # The longest first, so that the cores finish together.
+            done = self._on_all_cores([[requests[n] for n in batch] for batch in batches], how)
+        by_index = dict(zip(chain(*batches), chain(*done), strict=True))
         return [by_index[index] for index in range(len(requests))]
+
+    def _decode_batch(
+        self, requests: list[Request], settings: SearchSettings, nbest: int, keep_attention: bool
+    ) -> list[Decoding]:
+        jobs = [self._job(request, settings) for request in requests]
+        found = search(self.stepper, jobs, settings, keep_attention)
+        return [
+            Decoding(job.source, [_written(job.source, request, output) for output in own[:nbest]])
+            for request, job, own in zip(requests, jobs, found, strict=True)
+        ]
+
+    def _outputs(self, requests: list[Request], how: _How) -> list[list[Written]]:
+        """Without the sources, which hold the vocabulary and so are costly to send."""
+        return [decoding.outputs for decoding in self._decode_batch(requests, *how)]
+
+    def _on_all_cores(self, batches: list[list[Request]], how: _How) -> list[list[Decoding]]:
+        if self._workers.owner != os.getpid():  # After a fork, they are the parent's.
+            self._workers = Workers()
+
+        def decode_batch(requests: list[Request]) -> list[Decoding]:
+            outputs = self._workers.call(self._outputs, requests, how)
+            return list(map(Decoding, (Source(own.tokens, self.vocabulary) for own in requests), outputs))
+
+        if len(batches) < 2:
+            return list(map(decode_batch, batches))
+        pool = ThreadPoolExecutor(core_count())  # One for each call: a pool would not survive a fork.
+        try:
+            return list(pool.map(decode_batch, batches))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def __reduce__(self) -> tuple[type["Decoder"], tuple[ModelSpec, Stepper]]:
+        return Decoder, (self.spec, self.stepper)
 
     def _guard(self, settings: SearchSettings) -> Guard | None:
         kinds = settings.source_kinds

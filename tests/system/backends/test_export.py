@@ -12,6 +12,7 @@ from places import FIXTURES
 import pgn_fairseq
 from pgn_fairseq import PgnError
 from pgn_fairseq.backends.export import export
+from pgn_fairseq.pipeline import workers
 
 SOURCES = [source for source, _ in make_pairs(9, 2)]
 STORED = sorted(FIXTURES.glob("v*/exported"))
@@ -99,3 +100,20 @@ def test_it_replaces_an_earlier_export_and_nothing_else(folder, half_trained):
     Path("model/notes.txt").write_text("mine")
     assert "notes.txt" in refusal(f"pgn export {half_trained} --output model")
     assert '"int8"' in Path("model/export.json").read_text()
+
+
+def test_other_cores_give_the_same_outputs_and_a_killed_worker_loses_none(folder, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    model, texts = pgn_fairseq.load(folder), SOURCES * 3
+    expected, asked, ask = list(model.results(texts)), [], workers._Worker.ask
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr(
+        workers._Worker, "ask", lambda self, question: asked.append(self) or ask(self, question)
+    )
+    for _ in range(2000):
+        assert list(model.results(texts)) == expected
+        if len(asked) > 5:
+            break
+    assert len(asked) > 5 and len(set(asked)) == 1
+    asked[0]._process.kill()
+    assert list(model.results(texts)) == expected

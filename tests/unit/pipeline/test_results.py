@@ -62,7 +62,7 @@ def test_outputs_of_low_confidence_are_left_empty_and_marked_in_their_rows():
     ]
 
 
-def test_threads_keep_the_order(monkeypatch):
+def test_several_cores_keep_the_order(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     texts = [f"{'cat ' * (n * 7 % 11)}{n}" for n in range(40)]
     assert echo(KNOWN).generate(texts) == texts

@@ -13,7 +13,8 @@ from pgn_fairseq.text.symbols import UNK
     [
         ("contract", "contract", LOWER), ("Contract", "contract", TITLE), ("NATO", "nato", UPPER),
         ("I", "i", TITLE), ("iPhone", "iphone", TITLE), ("▁Zsófia", "▁zsófia", TITLE),
-        ("3.5", "3.5", UNCASED), ("王", "王", UNCASED), ("<S>", "<S>", UNCASED), ("<U+00A0>", "<U+00A0>", UNCASED),
+        ("3.5", "3.5", UNCASED), ("王", "王", UNCASED), ("<S>", "<S>", UNCASED),
+        ("<U+00A0>", "<U+00A0>", UNCASED),
     ],
 )  # fmt: skip
 def test_a_token_is_a_word_in_a_case(token, word, case):
