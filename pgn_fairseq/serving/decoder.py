@@ -1,5 +1,6 @@
 """The threads that decode. Texts that wait with the same settings go to the model in one call."""
 
+import time
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
     from pgn_fairseq.pipeline.model import Model, Result
     from pgn_fairseq.viewer.trace import Trace
 
-# One call uses every core. A second fills the gaps between calls, and lets others pass a slow request.
-_CALLS_AT_ONCE = 2
+# One call uses every core, and two quick ones only fight over the GIL. A second may pass one that is slow.
+_CALLS_AT_ONCE, _SLOW_SECONDS = 2, 0.5
 _TEXTS_PER_CALL, _CHARACTERS_PER_CALL = 64, 200_000
 
 
@@ -33,14 +34,15 @@ class Decoder:
         self._model = model
         self._threads = ThreadPoolExecutor(_CALLS_AT_ONCE, "decode")
         self._waiting: deque[_Job] = deque()
-        self._lock = Lock()
+        self._lock = Lock()  # Of `_waiting`.
+        self._turn, self._turn_began = Lock(), 0.0
 
     def results(self, texts: Sequence[str], settings: Settings) -> "Future[list[Result]]":
         job = _Job(texts, settings)
         with self._lock:
             self._waiting.append(job)
         job.answer.add_done_callback(lambda answer: self._forget(job) if answer.cancelled() else None)
-        self._threads.submit(lambda: self._decode(self._take()))
+        self._threads.submit(self._decode_next)
         return job.answer
 
     def trace(self, text: str, settings: Settings) -> "Future[Trace]":
@@ -54,8 +56,20 @@ class Decoder:
             if job in self._waiting:
                 self._waiting.remove(job)
 
+    def _decode_next(self) -> None:
+        if not self._waiting:  # An earlier call took this job along.
+            return
+        has_turn = self._turn.acquire(timeout=max(self._turn_began + _SLOW_SECONDS - time.monotonic(), 0))
+        try:
+            if has_turn:
+                self._turn_began = time.monotonic()
+            self._decode(self._take())
+        finally:
+            if has_turn:
+                self._turn.release()
+
     def _take(self) -> list[_Job]:
-        """The oldest job, and those that can share its call. An earlier call may have taken all."""
+        """The oldest job, and those that can share its call."""
         taken: list[_Job] = []
         texts = characters = 0
         with self._lock:
