@@ -20,7 +20,7 @@ check-installs: install
 
 $(VENV)/.installed: $(SETUP)
 	scripts/make_venv.sh $(VENV)
-	$(BIN)/python -m pip install --editable .
+	$(BIN)/python -m pip install --editable ".[all]"
 	$(BIN)/python scripts/link_checkout.py
 	touch $@
 

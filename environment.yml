@@ -13,6 +13,7 @@ dependencies:
   - fairseq=0.12.3
   - filelock
   - ijson
+  - nltk
   - numba
   - numpy
   - onnx

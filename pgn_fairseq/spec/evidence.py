@@ -13,7 +13,7 @@ Texts = Sequence[tuple[str, str]]
 _FUNCTION_WORDS = 100
 _OFTEN, _NEARLY_ALWAYS = 30, 0.99
 _TRANSLATED = 0.25  # Where the source holds less of the target's words, the target is in another language.
-_MOSTLY = 0.5
+_MOSTLY, _SELDOM = 0.5, 0.1
 _DERIVED, _HABIT = 0.05, 0.03
 _FEWEST_SIGHTINGS, _RELIABLY = 4, 0.7
 _MOST_EXAMINED = 200
@@ -51,7 +51,10 @@ class Evidence:
         )
         # A word that many targets write on their own is a part of their wording: "Dear", "Regards".
         self._habitual = max(_FEWEST_SIGHTINGS, _HABIT * len(texts))
-        self.names = {w for w in _names(texts) if self._counts[w] - self._held_counts[w] < self._habitual}
+        sure, likely = _names(texts)
+        own = self._counts - self._held_counts
+        likely = {word for word in likely if own[word] <= _SELDOM * self._counts[word]}
+        self.names = {word for word in sure | likely if own[word] < self._habitual}
 
     @property
     def is_translation(self) -> bool:
@@ -92,8 +95,8 @@ class Evidence:
         return Usage(count, count - sum(map(len, lacking.values())), derived)
 
 
-def _names(texts: Texts) -> set[str]:
-    """Also source words that are never in lower case, since a speaker's name may only ever start a line."""
+def _names(texts: Texts) -> tuple[set[str], set[str]]:
+    """Those of mid-sentence, and source words that are never in lower case: speakers, but also "We"."""
     sources, targets = zip(*texts, strict=True)
     typed = [Counter(CASED_WORD.findall("\n".join(side))) for side in (sources, targets)]
     # Targets in title case tell nothing about names.
@@ -101,7 +104,7 @@ def _names(texts: Texts) -> set[str]:
     telling = 2 if in_lower_case >= _MOSTLY * typed[1].total() else 1
     forms = set().union(*typed[:telling])
     never_lower = {folded(w) for w in typed[0] if len(w) > 1} - {folded(w) for w in forms if w.islower()}
-    return find_names([*sources, *targets][: telling * len(sources)]) | never_lower
+    return find_names([*sources, *targets][: telling * len(sources)]), never_lower
 
 
 def spellings(forms: Sequence[str], counts: Sequence[int], vocabulary: Collection[str]) -> list[str]:

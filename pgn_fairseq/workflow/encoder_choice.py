@@ -18,7 +18,11 @@ def choose_encoder(folder: PreparedFolder, tell: Callable[[str], None]) -> str |
     pairs = len(folder.split("train").source)
     if pairs >= FEW_PAIRS:
         return None
-    english = is_english([example.source for example in folder.examples("train")])
+    try:
+        english = is_english([example.source for example in folder.examples("train")])
+    except ModuleNotFoundError:
+        tell('Training without a pretrained encoder, which would help these few pairs: it needs ".[hf]".')
+        return None
     name = ENGLISH_ENCODER if english else MULTILINGUAL_ENCODER
     tell(
         f"{pairs:,} pairs are few, and the sources are {'' if english else 'not all '}English, so this uses "

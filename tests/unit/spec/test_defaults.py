@@ -101,4 +101,9 @@ def test_the_familiar_lengths_are_those_of_the_sources():
 
 def test_the_targets_own_wording_is_no_name():
     pairs = [(source, f"From Acme Support: {target}") for source, target in made(title)]
-    assert Evidence(pairs).names == {"anna", "bob", "cleo"}
+    assert Evidence([*pairs, ("We paid.", "We paid."), ("It is open.", "We owe.")]).names == {
+        "anna",
+        "bob",
+        "cleo",
+        "it",
+    }
