@@ -2,7 +2,7 @@
 #
 #   examples/NAME.sh [--defaults] CORPUS_FOLDER [OUT]
 #
-# --defaults leaves out every flag that was tuned for the corpus. A recipe that was stopped carries on.
+# --defaults leaves out the pretrained encoder and `pgn tune`. A recipe that was stopped carries on.
 set -euo pipefail
 
 name=$(basename "$0" .sh)
@@ -16,7 +16,7 @@ out=${2:-runs/$name}
 PATH=$(cd "$(dirname "$0")/.." && pwd)/.venv/bin:$PATH
 mkdir -p "$out"
 
-tuned() { $defaults || echo "$@"; }
+encoder() { $defaults || echo --pretrained-encoder sentence-transformers/all-MiniLM-L6-v2; }
 
 # prepare SUFFIX [FLAGS], for a corpus of three tables
 prepare() {
@@ -26,7 +26,12 @@ prepare() {
 # train RUN [FLAGS]
 train() { fairseq-train "$out/data" --user-dir pgn_fairseq --arch pgn_gru --save-dir "$out/$1" "${@:2}"; }
 
+# tune RUN [DATA]
+tune() { $defaults || pgn tune "$out/$1/checkpoint_best.pt" "$out/${2:-data}" --output "$out/$1/tuned.pt"; }
+
 # decode RUN INPUT [FLAGS] writes to standard output, and keeps a copy in the run's folder
 decode() {
-    pgn generate "$out/$1/checkpoint_best.pt" --input "$2" "${@:3}" | tee "$out/$1/$(basename "$2" | cut -d. -f1).txt"
+    local model=$out/$1/tuned.pt
+    [ -e "$model" ] || model=$out/$1/checkpoint_best.pt
+    pgn generate "$model" --input "$2" "${@:3}" | tee "$out/$1/$(basename "$2" | cut -d. -f1).txt"
 }

@@ -13,15 +13,13 @@ if TYPE_CHECKING:
     from pgn_fairseq.pipeline.model import Model
     from pgn_fairseq.workflow.inputs import Pairs
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["PgnError", "load", "train"]
 
 
 def load(path: "str | Path", device: str = "cpu") -> "Model":
-    """Open a checkpoint for `generate` and `trace`. This needs no fairseq and runs no code from the file."""
-    from pgn_fairseq.pipeline.model import (
-        Model,  # Imports torch, which `pgn prepare` and `pgn score` do without.
-    )
+    """Open a checkpoint or an exported folder. This needs no fairseq, and runs no code from the files."""
+    from pgn_fairseq.pipeline.model import Model
 
     return Model.load(path, device)
 

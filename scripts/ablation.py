@@ -1,96 +1,78 @@
-"""What copying, coverage and the two additions each buy, on SAMSum and WebNLG.
+"""What each part of the model buys when pairs are few, on SAMSum and WebNLG.
 
     python scripts/ablation.py SAMSUM_FOLDER WEBNLG_FOLDER --out runs/ablation [FLAGS for fairseq-train]
 
-Prints a Markdown table with 95% intervals, and draws OUT/ablation.png. Finished runs are not trained again.
+Each row adds one part to the row above. Prints a Markdown table. Finished runs are not trained again.
 """
 
 import argparse
+import json
 import shlex
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
 from measuring import run
 
 import pgn_fairseq
 from pgn_fairseq.corpus import read_references, read_texts
-from pgn_fairseq.pipeline.model import Model
-from pgn_fairseq.scoring.bootstrap import rate, rate_interval
-from pgn_fairseq.scoring.ngrams import repeated_ngram_counts
+from pgn_fairseq.scoring.bootstrap import rate
 from pgn_fairseq.scoring.report import score
+from pgn_fairseq.text.source import Vocabulary
 
-NO_ADDITIONS = "--word-hiding 0 --no-selective-read"
+EPOCHS, VALIDATION_PAIRS = 5, 200
+# Each part, and the flags that leave it out.
+PARTS = {
+    "copying": "--no-copy",
+    "coverage": "--no-coverage",
+    "word hiding, selective read": "--word-hiding 0 --no-selective-read",
+    "memory of written words": "--no-word-memory",
+    "copying across case": "--no-case-copy",
+}
 VARIANTS = {
-    "no copying": f"--no-copy --no-coverage {NO_ADDITIONS}",
-    "copying": f"--no-coverage {NO_ADDITIONS}",
-    "+ coverage": NO_ADDITIONS,
-    "+ additions": "",
+    **{
+        f"+ {list(PARTS)[n - 1]}" if n else "GRUs with attention": " ".join(list(PARTS.values())[n:])
+        for n in range(len(PARTS) + 1)
+    },
+    "+ pretrained encoder": "--pretrained-encoder sentence-transformers/all-MiniLM-L6-v2",
 }
-MEASURES = ("score", "unknown words produced, %", "repeated trigrams, %")
-
-
-class TestSet(NamedTuple):
-    corpus: str
-    file: str
-    reference_field: str
-    metric: str
-
-
-TESTS = {
-    "SAMSum, ROUGE-1": TestSet("samsum", "test.json.gz", "summary", "rouge1"),
-    "WebNLG seen, BLEU": TestSet("webnlg", "test_seen.jsonl.gz", "references", "bleu"),
-    "WebNLG unseen, BLEU": TestSet("webnlg", "test_unseen.jsonl.gz", "references", "bleu"),
+# The suffix of each corpus's files, its test set, and the training pairs that are used.
+CORPORA = {
+    "samsum": ("json.gz", "test", slice(1000)),
+    "webnlg": ("jsonl.gz", "test_unseen", slice(None, None, 9)),
 }
-Estimate = tuple[float, float, float]  # A value and its interval.
+NO_RULES = {"from_source": "none", "no_repeat_ngram_size": 3}  # So that the rows differ in the model alone.
 
 
-def unknown_words_produced(model: Model, output: str, reference: str, known: set[str]) -> tuple[int, int]:
-    """Of the reference's words outside the vocabulary: those that the output has too, and all."""
-    wanted = Counter(word for word in model.tokenizer.encode(reference) if word not in known)
-    return (wanted & Counter(model.tokenizer.encode(output))).total(), wanted.total()
+def write_pairs(table: Path, which: slice, output: Path) -> None:
+    pairs = list(zip(read_texts(table), read_references(table), strict=True))[which]
+    output.write_text("".join(json.dumps({"source": s, "target": t}) + "\n" for s, t in pairs), "utf-8")
 
 
-def measure(checkpoint: Path, table: Path, test: TestSet) -> list[Estimate]:
-    model = pgn_fairseq.load(checkpoint)
-    sources, references = list(read_texts(table)), list(read_references(table, test.reference_field))
-    outputs, known = model.generate(sources), set(model.spec.vocabulary)
-    report = score(outputs, references)
+def unknown_words(vocabulary: Vocabulary, text: str) -> Counter[str]:
+    tokens = vocabulary.tokenizer.encode(text)
+    return Counter(token for token in tokens if vocabulary.read(token)[0] not in vocabulary.ids)
+
+
+def measure(checkpoint: Path, table: Path) -> tuple[dict, float]:
+    """The scores, and the share of the references' words outside the vocabulary that the outputs hold."""
+    model, sources, references = (
+        pgn_fairseq.load(checkpoint),
+        list(read_texts(table)),
+        list(read_references(table)),
+    )
+    outputs, vocabulary = model.generate(sources, **NO_RULES), model.decoder.vocabulary
+    wanted = [unknown_words(vocabulary, own[0]) for own in references]
     produced = [
-        unknown_words_produced(model, o, r[0], known) for o, r in zip(outputs, references, strict=True)
+        ((w & unknown_words(vocabulary, o)).total(), w.total()) for w, o in zip(wanted, outputs, strict=True)
     ]
-    repeated = [repeated_ngram_counts(output) for output in model.generate(sources, no_repeat_ngram_size=0)]
-    return [
-        (report[test.metric], *report["intervals"][test.metric]),
-        *((rate(counts), *rate_interval(counts)) for counts in (produced, repeated)),
-    ]
-
-
-def plot(results: dict[str, dict[str, list[Estimate]]], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(9, 5), layout="constrained")
-    grid = figure.subplots(len(results), len(MEASURES), sharey=True, sharex="col")
-    for row, (test, variants) in zip(grid, results.items(), strict=True):
-        row[0].set_ylabel(test.replace(", ", "\n"))
-        for index, axes in enumerate(row):
-            estimates = [own[index] for own in variants.values()]
-            errors = [
-                [max(v - low, 0) for v, low, _ in estimates],
-                [max(high - v, 0) for v, _, high in estimates],
-            ]
-            axes.barh(list(variants), [value for value, _, _ in estimates], xerr=errors, color="#2b6cb0")
-            axes.spines[["top", "right"]].set_visible(False)
-            grid[0, index].set_title(MEASURES[index])
-    grid[0, 0].invert_yaxis()
-    figure.savefig(path, dpi=100)
+    return score(outputs, references, sources), rate(produced)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("samsum", type=Path)
-    parser.add_argument("webnlg", type=Path)
+    for corpus in CORPORA:
+        parser.add_argument(corpus, type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs/ablation"))
     parser.add_argument(
         "--jobs", type=int, default=2, help="trainings at a time, one thread each (default: 2)"
@@ -99,28 +81,30 @@ def main() -> None:
     args.out.mkdir(parents=True, exist_ok=True)
 
     trainings = []
-    for corpus, suffix in (("samsum", "json.gz"), ("webnlg", "jsonl.gz")):
-        train, valid = (
-            str(getattr(args, corpus).resolve() / f"{split}.{suffix}") for split in ("train", "valid")
-        )
-        run(shlex.join(["pgn", "prepare", "--train", train, "--valid", valid, "--out", corpus]), args.out)
-        common = (
-            f"fairseq-train {corpus} --user-dir pgn_fairseq --arch pgn_gru --max-epoch 2 {shlex.join(flags)}"
-        )
+    for corpus, (suffix, _, used) in CORPORA.items():
+        for split, which in (("train", used), ("valid", slice(VALIDATION_PAIRS))):
+            write_pairs(
+                getattr(args, corpus) / f"{split}.{suffix}", which, args.out / f"{corpus}-{split}.jsonl"
+            )
+        run(f"pgn prepare --train {corpus}-train.jsonl --valid {corpus}-valid.jsonl --out {corpus}", args.out)
+        common = f"fairseq-train {corpus} --user-dir pgn_fairseq --arch pgn_gru --max-epoch {EPOCHS}"
+        common += f" --no-epoch-checkpoints {shlex.join(flags)}"
         trainings += [f"{common} {own} --save-dir {corpus}-{n}" for n, own in enumerate(VARIANTS.values())]
     with ThreadPoolExecutor(args.jobs) as pool:
         list(pool.map(lambda command: run(command, args.out), trainings))
 
-    print(f"| Test set | Model | {' | '.join(map(str.capitalize, MEASURES))} |\n|---|---|---|---|---|")
-    results: dict[str, dict[str, list[Estimate]]] = {name: {} for name in TESTS}
-    for name, test in TESTS.items():
-        for number, variant in enumerate(VARIANTS):
-            checkpoint = args.out / f"{test.corpus}-{number}/checkpoint_best.pt"
-            results[name][variant] = own = measure(checkpoint, getattr(args, test.corpus) / test.file, test)
-            print(
-                f"| {name} | {variant} | {' | '.join('{:.1f} ({:.1f} to {:.1f})'.format(*e) for e in own)} |"
+    print("| Model | SAMSum, ROUGE-1 / 2 / L | Stutter, % | WebNLG unseen, BLEU | Unknown words written, % |")
+    print("|---|---|---|---|---|")
+    for number, variant in enumerate(VARIANTS):
+        (samsum, _), (webnlg, unknown) = (
+            measure(
+                args.out / f"{corpus}-{number}/checkpoint_best.pt", getattr(args, corpus) / f"{test}.{suffix}"
             )
-    plot(results, args.out / "ablation.png")
+            for corpus, (suffix, test, _) in CORPORA.items()
+        )
+        rouge = " / ".join(f"{samsum[key]:.1f}" for key in ("rouge1", "rouge2", "rougeL"))
+        stutter = sum(samsum["faults"]["output"][kind]["percent"] for kind in ("doubled_words", "x_and_x"))
+        print(f"| {variant} | {rouge} | {stutter:.1f} | {webnlg['bleu']:.1f} | {unknown:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

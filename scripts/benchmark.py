@@ -9,6 +9,7 @@ writes them to OUT/benchmark.json with a plot. Run it on a quiet machine with at
 import argparse
 import json
 import re
+import shlex
 import time
 from collections.abc import Callable
 from functools import partial
@@ -27,12 +28,20 @@ BATCH, SOURCE, TARGET, VOCABULARY, EMBED, HIDDEN = 16, 400, 100, 50_000, 128, 25
 UNTIMED = 3  # Updates that load kernels and fill buffers.
 OURS = "--user-dir pgn_fairseq --arch pgn_gru_paper --coverage-start-update 0"
 SMALL = "--user-dir pgn_fairseq --arch pgn_gru --coverage-start-update 0"
+NO_ADDITIONS = "--word-hiding 0 --no-selective-read --no-word-memory --no-case-copy"
 LSTM = (
     "--arch lstm --encoder-embed-dim 128 --decoder-embed-dim 128 --encoder-hidden-size 256 "
     "--encoder-bidirectional --decoder-hidden-size 256 --decoder-out-embed-dim 256 --dropout 0 "
     "--optimizer adagrad --lr 0.15 --clip-norm 2 --num-workers 0"
 )
 BATCHING = f"--batch-size {BATCH} --required-batch-size-multiple 1 --max-tokens 100000 --cpu"
+
+_EXPORTED = """import time, pgn_fairseq
+model, texts = pgn_fairseq.load("exported"), open("test.src", encoding="utf-8").readlines()
+start = time.perf_counter()
+model.generate(texts, beam=4, min_len=60, max_len_b=60, no_repeat_ngram_size=0)
+print(len(texts) / (time.perf_counter() - start))
+"""
 
 Figures = dict[str, float]
 
@@ -83,6 +92,12 @@ def decode(out: Path, flags: str) -> Figures:
     return {"articles_per_second": float(rate[1]), "peak_mb": finished.peak_mb}
 
 
+def decode_exported(out: Path) -> Figures:
+    """From text to text, where fairseq's timer leaves out reading and printing."""
+    finished = run(shlex.join(["python", "-c", _EXPORTED]), out)
+    return {"articles_per_second": float(finished.text.split()[-1]), "peak_mb": finished.peak_mb}
+
+
 def matrix_rate(threads: int) -> Figures:
     """The best that the machine does on a large fp32 product, on any of torch's back ends."""
     torch.set_num_threads(threads)
@@ -122,9 +137,10 @@ def trials(out: Path, updates: int) -> dict[str, Callable[[], Figures]]:
         **({"train, bf16": timed(f"{paper} --precision bf16")} if has_bf16() else {}),
         "train, 4000 tokens": timed(f"{paper} --train-subset valid --truncate-source-at 0", 1, UNTIMED + 1),
         "train pgn_gru": timed(small),
-        "train pgn_gru, no additions": timed(f"{small} --word-hiding 0 --no-selective-read"),
+        "train pgn_gru, no additions": timed(f"{small} {NO_ADDITIONS}"),
         "decode lstm": partial(decode, out, "--task translation --path lstm/checkpoint_last.pt"),
         "decode": partial(decode, out, f"{ours} --no-repeat-ngram-size 0"),
+        "decode exported": partial(decode_exported, out),
         "decode, blocking": partial(decode, out, f"{ours} --no-repeat-ngram-size 3"),
         "decode, 4000 tokens": partial(
             decode, out, f"{ours} --no-repeat-ngram-size 0 --gen-subset valid --truncate-source-at 0 "
@@ -142,13 +158,14 @@ def ratios(runs: dict[str, Figures], target_length: float) -> Figures:
     return {
         "training speed against lstm": over("train", "train lstm", tokens),
         "decoding speed against lstm": over("decode", "decode lstm", articles),
+        "exported decoding speed against lstm": over("decode exported", "decode lstm", articles),
         "training memory against lstm": over("train", "train lstm", "peak_mb"),
         "two threads against one": over("train, 2 threads", "train", tokens),
         "time with blocking against without": over("decode", "decode, blocking", articles),
         "share of the matrix-product limit": runs["train"][tokens] / limit,
         "training time at 4000 tokens against 400": over("train", "train, 4000 tokens", tokens),
         "decoding time at 4000 tokens against 400": over("decode", "decode, 4000 tokens", articles),
-        "time with the two additions against without": over(
+        "time with the additions against without": over(
             "train pgn_gru, no additions", "train pgn_gru", tokens
         ),
     }
@@ -183,6 +200,7 @@ def main() -> None:
     target_length = write_data(args.table, args.out, args.updates, decoded=3 * BATCH)
     train(args.out, f"{OURS} --min-pairs 0 --save-dir ours --reset-optimizer --reset-dataloader", UNTIMED + 1)
     train(args.out, f"{LSTM} --save-dir lstm --reset-optimizer --reset-dataloader", UNTIMED + 1)
+    run("pgn export ours/checkpoint_last.pt --output exported", args.out)
 
     # All trials take turns, so that a slow minute of the machine falls on both sides of a ratio.
     rounds = [

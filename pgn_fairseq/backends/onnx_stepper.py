@@ -35,7 +35,9 @@ class OnnxStepper:
     def start(self, sources: Sequence[Source], copy_bias: float) -> "_Stepping":
         (source,) = sources
         lists = {"source_ids": source.ext_ids, "source_cases": source.cases, "source_first": source.first}
-        inputs = {name: np.array([lists[name]], np.int64) for name in lists.keys() & self.source_names}
+        inputs: dict[str, np.ndarray] = {
+            name: np.array([lists[name]], np.int64) for name in lists.keys() & self.source_names
+        }
         if self.pretrained:
             inputs["pretrained"] = self.pretrained.states(source.pieces)[None]
         encoded = dict(zip(self.encoded_names, self.encoder.run(self.encoded_names, inputs), strict=True))

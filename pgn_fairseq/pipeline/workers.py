@@ -21,7 +21,7 @@ from pgn_fairseq.spec.batching import usable_cores
 Result = TypeVar("Result")
 
 _MOST_PROCESSES = 16
-_WAITS_FOR_A_START = 8  # Less work than that is done sooner than a process starts.
+_WAITS_FOR_A_START = 24  # Less work than that is done sooner than a process starts.
 _START = "import sys; sys.path[:] = sys.argv[1:]; from pgn_fairseq.pipeline.workers import serve; serve()"
 
 

@@ -101,7 +101,8 @@ class Data:
 
     def vocabulary(self, split: str, size: int, min_pairs: int, folds_case: bool) -> list[str]:
         counted = self._counted(split)
-        return most_frequent(*(folded_counts(*counted) if folds_case else counted), size, min_pairs)
+        words, counts, pair_counts = folded_counts(*counted) if folds_case else counted
+        return most_frequent(words, counts, pair_counts, size, min_pairs)
 
     def _counted(self, split: str) -> tuple[list[str], Ids, Ids]:
         """The words, how often each occurs, and in how many pairs."""

@@ -96,7 +96,7 @@ def _parse_vector(place: str, numbers: str) -> Vector:
 def _from_encoder(name: str, words: Sequence[str]) -> dict[str, Vector]:
     """The mean input embedding of each word's pieces, which takes no forward pass."""
     model, tokenizer = load_encoder(name)
-    table = model.get_input_embeddings().weight.detach().float().numpy()
+    table = model.get_input_embeddings().get_parameter("weight").detach().float().numpy()
     # The space gives byte-level tokenizers the form that a word has inside a sentence.
     pieces = tokenizer([f" {word}" for word in words], add_special_tokens=False).input_ids
     return {

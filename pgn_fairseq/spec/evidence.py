@@ -22,21 +22,21 @@ _MOST_EXAMINED = 200
 class Usage(NamedTuple):
     """How the targets come by their words of one kind."""
 
-    count: int
+    total: int
     held: int  # The source holds the word.
     derived: int  # A word of the source foretells it, as "three" does "3", or the targets make a habit of it.
 
     @property
     def is_copying(self) -> bool:
         """The rest is the writers' own knowledge, which a model could only make up."""
-        return self.held >= _MOSTLY * self.count and self.derived <= _DERIVED * self.count
+        return self.held >= _MOSTLY * self.total and self.derived <= _DERIVED * self.total
 
     def __str__(self) -> str:
-        if not self.count:
+        if not self.total:
             return "the targets have none"
         return (
-            f"the source holds {self.held / self.count:.0%} of the targets' {self.count:,}, "
-            f"and implies another {self.derived / self.count:.0%}"
+            f"the source holds {self.held / self.total:.0%} of the targets' {self.total:,}, "
+            f"and implies another {self.derived / self.total:.0%}"
         )
 
 

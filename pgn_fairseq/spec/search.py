@@ -127,7 +127,7 @@ class SearchSettings:
 
 
 USER_SETTINGS = tuple(declared for declared in fields(SearchSettings) if declared.metadata)
-_TYPES = {declared.name: type(declared.default) for declared in USER_SETTINGS}
+_TYPES: dict[str, type] = {declared.name: type(declared.default) for declared in USER_SETTINGS}
 _ACCEPTED: dict[type, Any] = {int: Integral, float: Real, tuple: (tuple, list, set)}
 
 

@@ -75,10 +75,16 @@ def familiar(corpus: CorpusProfile, vocabulary: Container[str], folds_case: bool
     words = [LETTERS.findall(folded(corpus.tokenizer.decode(source))) for source in sources]
     common = dict(Counter(word for own in words for word in own).most_common(_COMMON_WORDS))
     unknown = [unknown_share([fold(t)[0] for t in s] if folds_case else s, vocabulary) for s in sources]
+    # In other sources, such as lists of facts, a full stop is rarely the end of anything.
+    are_sentences = (
+        median(len(split_sentences(f"{corpus.tokenizer.decode(s[-3:])} more")) for s in sources) > 1
+    )
     return Familiar(
         shortest=int(np.percentile(corpus.source_lengths, 1, method="lower")),
         longest=int(corpus.source_lengths.max()),
-        most_sentences=int(np.percentile(_sentence_counts(corpus), 98, method="higher")),
+        most_sentences=int(
+            np.percentile(_sentence_counts(corpus), 98 if are_sentences else 100, method="higher")
+        ),
         most_unknown=round(float(np.percentile(unknown, 99)), 3),
         common_words=list(common),
         # A low one, so that the usual variety among sources raises no warning.

@@ -1,9 +1,11 @@
 """Opening checkpoints to decode. fairseq tells neither the task nor an error which files they were."""
 
 import os
+from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from fairseq import checkpoint_utils
 
 from pgn_fairseq.errors import PgnError
@@ -16,7 +18,9 @@ def install() -> None:
 
     def load_model_ensemble_and_task(filenames: Sequence[str], *args: Any, **kwargs: Any) -> Any:
         try:
-            models, cfg, task = load(filenames, *args, **kwargs)
+            # So that another architecture can be decoded with our --user-dir, as the docs promise.
+            with torch.serialization.safe_globals([Namespace]):
+                models, cfg, task = load(filenames, *args, **kwargs)
         except MisfitError as error:
             raise PgnError(
                 f"{' or '.join(filenames)} is damaged ({error}). Use another checkpoint of the run."

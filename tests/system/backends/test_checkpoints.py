@@ -23,7 +23,10 @@ def test_a_stored_checkpoint_gives_its_stored_output_and_trains_on(version):
     for (text, score), result in zip(expected.values(), results, strict=True):
         assert result.outputs[0] == (text, pytest.approx(score, abs=1e-4))
     generated = run(f"fairseq-generate {version}/prepared --path {version}/checkpoint.pt")
-    assert generated.lines("D")[0] == expected[generated.lines("S")[0]][0]
+    shared = [
+        pair for pair in zip(generated.lines("S"), generated.lines("D"), strict=True) if pair[0] in expected
+    ]
+    assert shared and all(output == expected[source][0] for source, output in shared)
     shutil.copy(version / "checkpoint.pt", "checkpoint_last.pt")
     sizes = "--embed-dim 8 --hidden-dim 6 --min-pairs 1"
     resumed = run(f"fairseq-train {version}/prepared {TINY} {sizes} --save-dir . --max-update 151")

@@ -104,7 +104,7 @@ def test_it_replaces_an_earlier_export_and_nothing_else(folder, half_trained):
 
 def test_other_cores_give_the_same_outputs_and_a_killed_worker_loses_none(folder, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    model, texts = pgn_fairseq.load(folder), SOURCES * 3
+    model, texts = pgn_fairseq.load(folder), SOURCES * 4
     expected, asked, ask = list(model.results(texts)), [], workers._Worker.ask
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     monkeypatch.setattr(

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from functools import cache
 from pathlib import Path
 
@@ -169,15 +167,5 @@ def test_another_architecture_trains_as_in_fairseq_and_decodes_with_its_task(not
     assert "TransformerModel(" in trained.log and "'no_progress_bar'" in trained.log
     assert "num. shared model params" in trained.log and not Path("checkpoints/training.lock").exists()
     assert "--task" in refusal(f"fairseq-generate {notes} --path {LAST}")
-    with pytest.MonkeyPatch.context() as patch:  # As without the plugin, torch must be told to trust it.
-        patch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
-        command = f"fairseq-generate {notes} --path {LAST} --task translation --max-len-b 2 {flags}"
-        arguments = [
-            sys.executable,
-            "-m",
-            "fairseq_cli.generate",
-            *command.split()[1:],
-            "--user-dir",
-            PACKAGE,
-        ]
-        assert subprocess.check_output(arguments, text=True, timeout=300).count("\nH-") == 21
+    decoded = run(f"fairseq-generate {notes} --path {LAST} --task translation --max-len-b 2 {flags}")
+    assert len(decoded.lines("H")) == 21
