@@ -61,6 +61,7 @@ class PgnTask(FairseqTask):
         self.dictionary = OpenDictionary()
         self._loaded: State | None = None  # The task state of the checkpoint that fairseq is loading.
         self._network: NetworkConfig | None = None  # Of the model that is being built.
+        self._loaded_early: dict[str, bool] = {}
         self._lines_read = 0
         self.checkpoint_paths: list[str] = []  # If fairseq has built this task from checkpoints.
 
@@ -105,13 +106,16 @@ class PgnTask(FairseqTask):
                 self._adopt(spec, stored_encoder(self._loaded) if spec.network.pretrained_encoder else None)
             self._network = spec.network
         else:
-            self._network, origin = network_config(cfg), self._resumed or self._base
-            encoder = origin.encoder if origin else initial.frozen_encoder(self._network.pretrained_encoder)
-            specs = (own.spec if own else None for own in (self._base, self._resumed))
-            self._adopt(
-                new_spec(self.cfg, self._network, cfg._name == PAPER_ARCHITECTURE, self.data, *specs), encoder
-            )
+            self._start_run(network_config(cfg), cfg._name == PAPER_ARCHITECTURE)
         return super().build_model(cfg, from_checkpoint)
+
+    def _start_run(self, network: NetworkConfig, is_paper: bool) -> None:
+        self._network, origin = network, self._resumed or self._base
+        encoder = origin.encoder if origin else initial.frozen_encoder(network.pretrained_encoder)
+        base, resumed = (own.spec if own else None for own in (self._base, self._resumed))
+        self._adopt(new_spec(self.cfg, network, is_paper, self.data, base, resumed), encoder)
+        for split, combine in self._loaded_early.items():
+            self.load_dataset(split, combine)
 
     def _adopt(self, spec: ModelSpec, encoder: FrozenEncoder | None) -> None:
         self.spec, self._encoder, self.tokenizer = spec, encoder, tokenizer_from_settings(spec.tokenizer)
@@ -146,6 +150,10 @@ class PgnTask(FairseqTask):
         return default if self.cfg.truncate_source_at is None else self.cfg.truncate_source_at
 
     def load_dataset(self, split: str, combine: bool = False, **kwargs: Any) -> None:
+        if self._network is None:  # The ids depend on the model's flags, so building it loads this again.
+            if not hasattr(self, "spec"):
+                self._adopt(new_spec(self.cfg, NetworkConfig(), False, self.data, None, None), None)
+            self._loaded_early[split] = combine
         name = f'the split "{split}" of {self.data.path}'
         combine = combine or (split == "valid" and bool(self.cfg.combine_valid_subsets))
         training = split == self.cfg.train_subset and combine and self._loaded is None

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
 _LONGEST_WINDOW = 512
-_PROBE = "On 3 May the committee of the small town met, and agreed to rebuild the old bridge."
+_PROBE = "On 3 May the town agreed to rebuild its old bridge."
 _LEAST_LIKENESS = 0.95  # The cosine between the int8 states and the model's own.
 
 

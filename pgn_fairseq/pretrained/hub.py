@@ -1,7 +1,6 @@
 """Loading a Hugging Face model by its name or folder."""
 
 import logging
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from pgn_fairseq.errors import PgnError
@@ -10,7 +9,6 @@ if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 
-@lru_cache(maxsize=1)
 def load_encoder(name: str) -> tuple["PreTrainedModel", "PreTrainedTokenizerBase"]:
     """Of a model that also has a decoder, such as T5, only the encoder. No code of the model's own runs."""
     try:

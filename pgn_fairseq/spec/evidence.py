@@ -14,6 +14,7 @@ _FUNCTION_WORDS = 100
 _OFTEN, _NEARLY_ALWAYS = 30, 0.99
 _TRANSLATED = 0.25  # Where the source holds less of the target's words, the target is in another language.
 _MOSTLY, _SELDOM = 0.5, 0.1
+_IF_ALL_IS_KEPT = 0.95
 _DERIVED, _HABIT = 0.05, 0.03
 _FEWEST_SIGHTINGS, _RELIABLY = 4, 0.7
 _MOST_EXAMINED = 200
@@ -26,10 +27,13 @@ class Usage(NamedTuple):
     held: int  # The source holds the word.
     derived: int  # A word of the source foretells it, as "three" does "3", or the targets make a habit of it.
 
-    @property
-    def is_copying(self) -> bool:
-        """The rest is the writers' own knowledge, which a model could only make up."""
-        return self.held >= _MOSTLY * self.total and self.derived <= _DERIVED * self.total
+    def is_copying(self, keeps_all: bool) -> bool:
+        """In a summary the rest is the writers' own knowledge, which a model could only make up.
+
+        Where the target only says its source again, the rest is rewording, which a model can learn.
+        """
+        least = _IF_ALL_IS_KEPT if keeps_all else _MOSTLY
+        return self.held >= least * self.total and self.derived <= _DERIVED * self.total
 
     def __str__(self) -> str:
         if not self.total:

@@ -21,7 +21,8 @@ from pgn_fairseq.text.shares import unknown_share
 # For each size of n-gram, the share of the targets' own that may be repeats if that size is to be blocked.
 _PAPER_BLOCKING = {3: 0.02}
 _BLOCKING = {1: 0.02, 2: 0.03, **dict.fromkeys((3, 4, 5, 6), 0.02)}
-_BLOCKING_IF_ALL_IS_KEPT = dict.fromkeys(_BLOCKING, 0.0025)  # What the source says twice is written twice.
+# What the source says twice must then be written twice.
+_BLOCKING_IF_ALL_IS_KEPT = {1: 0.0025, 2: 0.0025, **dict.fromkeys((3, 4, 5, 6), 0.01)}
 _COMMON_WORDS = 200
 
 
@@ -40,7 +41,7 @@ def fitted_search(corpus: CorpusProfile, evidence: Evidence, tell: Callable[[str
     """`paper_search`, with the rules that the targets themselves keep."""
     kinds = []
     for kind, usage in evidence.usage().items():
-        suits = usage.is_copying and not evidence.is_translation
+        suits = usage.is_copying(corpus.keeps_all) and not evidence.is_translation
         reason = "the targets are in other words than their sources" if evidence.is_translation else usage
         tell(f"{kind} {'only from the source' if suits else 'may be written freely'}: {reason}")
         kinds += [kind] * suits

@@ -8,6 +8,7 @@ import regex
 UNCASED, LOWER, TITLE, UPPER = CASES = range(4)
 
 _SYMBOL = regex.compile(r"\\*<.+>")  # Folded, <S> would be a control symbol and <U+00A0> no escape.
+_FIGURE = regex.compile(r"\W*\d")
 _CASED = regex.compile(r"\p{Cased}")
 
 
@@ -38,7 +39,7 @@ def spell(word: str, case: int, in_source: Iterable[str], usual_title: str | Non
     if fold(word)[1] == UNCASED:
         return word
     forms = list(in_source)
-    if forms and all(map(is_mixed, forms)):
+    if forms and (all(map(is_mixed, forms)) or _FIGURE.match(word)):  # "3.5km" has no title case.
         return forms[0]
     typed = (form for form in forms if fold(form)[1] == case)
     return next(typed, usual_title if usual_title and case == TITLE else in_case(word, case))

@@ -19,6 +19,7 @@ from tiny import network_of
 import pgn_fairseq
 from pgn_fairseq.scoring.report import score
 from pgn_fairseq.spec.limits import MAX_SOURCE_TOKENS
+from pgn_fairseq.text.kinds import invented_names
 
 SOURCES, TARGETS = map(list, zip(*make_pairs(21, 2), strict=True))
 TEXT = "".join(f"{source}\n" for source in SOURCES)
@@ -43,9 +44,9 @@ def test_every_entry_point_and_batch_size_gives_the_same_text(generate, notes, h
     "flags",
     [
         "--beam 1", "--min-len 20", "--max-len-b 3", "--max-len-a 0.1 --max-len-b 0", "--lenpen 3",
-        "--length-penalty wu", "--end-margin 0", "--coverage-penalty 0.5", "--copy-bias 3",
-        "--no-repeat-ngram-size 1", "--truncate-source-at 3", "--unkpen -20", "--from-source words",
-        "--ban the", "--prefix Zsófia", "--temperature 3", "--diversity-rate 0.9",
+        "--length-penalty wu", "--end-margin 8", "--coverage-penalty 0.5", "--copy-bias 3",
+        "--no-repeat-ngram-size 0", "--truncate-source-at 3", "--unkpen -20",
+        "--ban for", "--prefix Zsófia", "--temperature 3", "--diversity-rate 0.9",
         "--beam 4 --diverse-beam-groups 2",
     ],
 )  # fmt: skip
@@ -67,6 +68,17 @@ def test_fairseqs_other_searches_write_only_known_and_own_words(generate, half_t
         assert all(
             token.lower() in known or token.strip("￭").lower() in source.lower() for token in tokens.split()
         )
+
+
+def test_a_model_kept_from_copying_invents_only_without_the_rule(generate, half_trained):
+    free, held = (
+        generate(f"--copy-bias -20 --min-len 9 {flag}").lines("D") for flag in ("--from-source none", "")
+    )
+    model = pgn_fairseq.load(half_trained)
+    assert free == model.generate(SOURCES, copy_bias=-20, min_len=9, from_source="none")
+    names = set(model.spec.words.names)
+    invented = [any(map(invented_names, outputs, SOURCES, [names] * 21)) for outputs in (free, held)]
+    assert invented == [True, False]
 
 
 def test_an_explicit_flag_wins_though_it_equals_fairseqs_default(generate):

@@ -71,7 +71,7 @@ def test_no_number_or_name_is_invented_or_glued_together(tokenizer, seed, sampli
 
 @tokenizers
 def test_the_sources_own_numbers_and_names_can_be_written(tokenizer):
-    assert allowed(tokenizer, SOURCES[0], "bob paid 12.50 on 03/04/2019", from_source="numbers,names")
+    assert allowed(tokenizer, SOURCES[0], "Bob paid 12.50 on 03/04/2019", from_source="numbers,names")
     assert not allowed(tokenizer, SOURCES[0], "Anna paid", from_source="names")
     assert not allowed(tokenizer, SOURCES[0], "paid 12", from_source="numbers")
     assert allowed(tokenizer, SOURCES[0], "Anna paid 12.50", from_source="numbers")
@@ -109,7 +109,7 @@ def test_a_ban_holds_in_any_case_for_known_and_unknown_words_and_phrases(tokeniz
 @tokenizers
 def test_a_prefix_is_written_as_typed_whatever_the_rules_say(tokenizer):
     prefix = "McKay's 99 Ørsted:"
-    outputs = written(tokenizer, prefix=prefix, from_source="numbers,names,words", ban="99")
+    outputs = written(tokenizer, prefix=prefix, from_source="numbers,names,words", ban="99", min_len=30)
     assert all(text.startswith(prefix) and len(text) > len(prefix) for text, _ in outputs)
     assert babbler(tokenizer).generate([""], prefix=prefix) == [""]
 

@@ -38,6 +38,7 @@ def test_a_word_takes_the_predicted_case_but_a_mixed_name_stays_as_typed():
     ]
     assert {spell("mckay", case, ["McKay"], None) for case in (LOWER, TITLE, UPPER)} == {"McKay"}
     assert spell("youtube", TITLE, ["youtube"], "YouTube") == "YouTube"
+    assert spell("3.5km", TITLE, ["3.5km"], None) == "3.5km"
     assert spell("<n>", UPPER, [], None) == "<n>"
 
 
