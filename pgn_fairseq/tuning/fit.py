@@ -33,15 +33,17 @@ class Fitting:
     def _climb(self, ladder: Ladder) -> bool:
         """Go on in one direction while the score rises. Keep the top if it is beyond noise."""
         top, chosen = self.best, None
-        for change in ladder:
+        for change in ladder.changes:
             if self._spent + self._size > self._progress.total:
                 self.ran_out = True
                 break
             self._progress.set_postfix_str(shown := " ".join(f"{flag(n)} {v:g}" for n, v in change.items()))
             trial = Trial(replace(self.best.settings, **change))
-            if not self._beats(trial, top):
+            gain, error = self._race(trial, top)
+            if gain > 0 and self._repeats_no_more(trial):
+                top, chosen = trial, shown
+            elif not ladder.may_dip or gain < -error:
                 break
-            top, chosen = trial, shown
         if chosen is None:
             return False
         gain, error = self._judge.gain(top, self.best)
@@ -51,17 +53,20 @@ class Fitting:
         self.best = top
         return True
 
-    def _beats(self, trial: Trial, rival: Trial) -> bool:
-        """A trial that trails is given up early. A score bought with repetition does not count."""
+    def _race(self, trial: Trial, rival: Trial) -> tuple[float, float]:
+        """The gain and its standard error. A trial that trails is given up early."""
         stop = min(_FIRST_LOOK, self._size)
         while True:
             self._run(trial, stop)
-            if self._judge.gain(trial, rival)[0] <= 0:
-                return False
-            if stop == self._size:
-                allowed = max(self._judge.repeats, repeated_ngram_rate(rival.outputs))
-                return repeated_ngram_rate(trial.outputs) <= allowed
+            gain, error = self._judge.gain(trial, rival)
+            if stop == self._size or gain <= (-error / 2 if stop == _FIRST_LOOK else 0):
+                return gain, error
             stop = min(2 * stop, self._size)
+
+    def _repeats_no_more(self, trial: Trial) -> bool:
+        """A score that is bought with repetition does not count."""
+        allowed = max(self._judge.repeats, repeated_ngram_rate(self.best.outputs))
+        return repeated_ngram_rate(trial.outputs) <= allowed
 
     def _run(self, trial: Trial, stop: int) -> None:
         while (done := len(trial.outputs)) < stop:
