@@ -23,6 +23,7 @@ _PAPER_BLOCKING = {3: 0.02}
 _BLOCKING = {1: 0.02, 2: 0.03, **dict.fromkeys((3, 4, 5, 6), 0.02)}
 # What the source says twice must then be written twice.
 _BLOCKING_IF_ALL_IS_KEPT = {1: 0.0025, 2: 0.0025, **dict.fromkeys((3, 4, 5, 6), 0.01)}
+_LOOPING, _FEW_LOOPS = 0.2, 0.1  # Shares of a target's trigrams, and of the targets.
 _COMMON_WORDS = 200
 
 
@@ -59,12 +60,20 @@ def fitted_search(corpus: CorpusProfile, evidence: Evidence, tell: Callable[[str
 def _blocked_size(corpus: CorpusProfile, rare_shares: dict[int, float]) -> int:
     """The smallest size of n-gram that the targets hardly ever repeat."""
     targets = [[fold(token)[0] for token in target] for _, target in corpus.sample]
+    sound = [target for target in targets if not _loops(target)]
+    if len(sound) >= (1 - _FEW_LOOPS) * len(targets):  # These are then faults of the data, not its style.
+        targets = sound
     for size, rare in rare_shares.items():
         each = [ngrams(target, size) for target in targets]
         count = sum(map(len, each))
         if count - sum(len(set(own)) for own in each) <= rare * count and any(len(o) > 1 for o in each):
             return size
     return 0
+
+
+def _loops(target: list[str]) -> bool:
+    trigrams = ngrams(target, 3)
+    return len(set(trigrams)) < (1 - _LOOPING) * len(trigrams)
 
 
 def _sentence_counts(corpus: CorpusProfile) -> list[int]:

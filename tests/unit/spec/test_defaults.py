@@ -107,3 +107,11 @@ def test_the_targets_own_wording_is_no_name():
         "cleo",
         "it",
     }
+
+
+def test_a_few_targets_that_loop_leave_blocking_on():
+    pairs, loop = made(title), "the bus was late " * 6
+    sizes = [
+        search(pairs + [(source, loop) for source, _ in pairs[:n]]).no_repeat_ngram_size for n in (10, 60)
+    ]
+    assert sizes == [1, 0]
