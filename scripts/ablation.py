@@ -20,7 +20,7 @@ from pgn_fairseq.scoring.bootstrap import rate
 from pgn_fairseq.scoring.report import score
 from pgn_fairseq.text.source import Vocabulary
 
-EPOCHS, VALIDATION_PAIRS = 5, 200
+EPOCHS, VALIDATION_PAIRS = 4, 200
 # Each part, and the flags that leave it out.
 PARTS = {
     "copying": "--no-copy",
@@ -39,7 +39,7 @@ VARIANTS = {
 # The suffix of each corpus's files, its test set, and the training pairs that are used.
 CORPORA = {
     "samsum": ("json.gz", "test", slice(1000)),
-    "webnlg": ("jsonl.gz", "test_unseen", slice(None, None, 9)),
+    "webnlg": ("jsonl.gz", "test_unseen", slice(None, None, 18)),
 }
 NO_RULES = {"from_source": "none", "no_repeat_ngram_size": 3}  # So that the rows differ in the model alone.
 
