@@ -4,5 +4,4 @@ source "$(dirname "$0")/recipe.sh"
 
 prepare tsv.gz
 train model --max-epoch 6
-tune model
 decode model "$corpus/test.tsv.gz" | pgn score - --reference "$corpus/test.tsv.gz"

@@ -16,7 +16,7 @@ out=${2:-runs/$name}
 PATH=$(cd "$(dirname "$0")/.." && pwd)/.venv/bin:$PATH
 mkdir -p "$out"
 
-encoder() { $defaults || echo --pretrained-encoder sentence-transformers/all-MiniLM-L6-v2; }
+encoder() { $defaults || echo --pretrained-encoder google-t5/t5-small; }
 
 # prepare SUFFIX [FLAGS], for a corpus of three tables
 prepare() {

@@ -9,5 +9,5 @@ MALLOC_MMAP_THRESHOLD_=2000000000 MALLOC_TRIM_THRESHOLD_=4000000000 \
     python "$(dirname "$0")/write_targets.py" "$corpus/train.json.gz" --source-field dialogue --limit 6000 \
     --prompt "Summarize: {text}" --output "$out/pairs.jsonl"
 pgn prepare --train "$out/pairs.jsonl" --out "$out/data"
-train model --max-epoch 5 --pretrained-encoder sentence-transformers/all-MiniLM-L6-v2
+train model --max-epoch 8 --pretrained-encoder sentence-transformers/all-MiniLM-L6-v2
 decode model "$corpus/test.json.gz" | pgn score - --reference "$corpus/test.json.gz" --source "$corpus/test.json.gz"

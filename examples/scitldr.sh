@@ -3,6 +3,6 @@
 source "$(dirname "$0")/recipe.sh"
 
 prepare jsonl.gz
-train model --max-epoch 6 $(encoder)
+train model --max-epoch 5 $(encoder)
 tune model
 decode model "$corpus/test.jsonl.gz" | pgn score - --reference "$corpus/test.jsonl.gz" --source "$corpus/test.jsonl.gz"

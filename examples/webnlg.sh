@@ -3,7 +3,7 @@
 source "$(dirname "$0")/recipe.sh"
 
 pgn prepare --train "$corpus/train.jsonl.gz" --valid "$corpus/valid.jsonl.gz" --out "$out/data"
-train model --max-epoch 4
+train model --max-epoch 8
 # The test sets have new topics, so the search and the confidence are fitted to texts that have them too.
 pgn prepare --train "$corpus/train.jsonl.gz" --valid "$corpus"/tune_{seen,unseen}.jsonl.gz --out "$out/topics"
 tune model topics
