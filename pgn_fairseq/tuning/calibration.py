@@ -29,4 +29,5 @@ def calibrate(signs: Sequence[dict[str, float]], scores: Sequence[float]) -> tup
         dict(zip(names, weights.tolist(), strict=True)),
         dict(zip(names, np.stack([low, high], 1).tolist(), strict=True)),
     )
-    return calibration, (wanted - errors).clip(0, 1)
+    # Leaving out a good output lowers the mean. That alone would rank the outputs of a flat fit backwards.
+    return calibration, (wanted - errors + centered / (len(wanted) - 1)).clip(0, 1)

@@ -27,7 +27,10 @@ class Fitting:
         self._run(self.first, self._size)
 
     def try_all(self, moves: Moves) -> None:
-        for knob in moves.knobs if self._size >= _FEWEST_EXAMPLES else ():
+        if self._size < _FEWEST_EXAMPLES:
+            self._tell(f"no other search is tried: that needs {_FEWEST_EXAMPLES} validation texts")
+            return
+        for knob in moves.knobs:
             any(map(self._climb, knob(self.best.settings)))
 
     def _climb(self, ladder: Ladder) -> bool:

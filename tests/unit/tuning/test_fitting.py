@@ -49,3 +49,9 @@ def test_confidence_follows_a_true_sign_and_ignores_noise():
     calibration, promised = calibrate(signs, 0.2 + 0.5 * true + rng.normal(0, 0.05, 500))
     assert calibration.weights == pytest.approx({"true": 0.5, "noise": 0, "constant": 0}, abs=0.03)
     assert promised == pytest.approx(0.2 + 0.5 * true, abs=0.03)
+
+
+def test_without_any_true_sign_every_output_is_promised_the_mean():
+    scores = np.random.default_rng(0).random(25)
+    _, promised = calibrate([{"constant": 1.0}] * 25, scores)
+    assert promised == pytest.approx(np.full(25, scores.mean()))
