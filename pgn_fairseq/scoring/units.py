@@ -5,10 +5,9 @@ from itertools import islice
 
 import regex
 
+from pgn_fairseq.text.kinds import UNSPACED
 from pgn_fairseq.text.lines import from_line
 
-# Scripts that are written without spaces, and so are scored by character.
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _ALPHANUMERIC = r"\p{L}\p{Nd}\p{Nl}"
 _MARKS = r"\p{M}\u200c\u200d"  # Vowel signs, accents and joiners belong to the letter before them.
 _WORD = regex.compile(
