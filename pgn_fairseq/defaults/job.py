@@ -43,7 +43,7 @@ def words_of(text: str) -> list[str]:
 
 def whole_words(text: str) -> list[str]:
     """The words of a text, less single letters, so that a spelled-out word does not count as many."""
-    return [word for word in words_of(text) if not _SINGLE_LETTER.fullmatch(word)]
+    return [word for word in words_of(text) if len(word) > 1 or not _SINGLE_LETTER.match(word)]
 
 
 def _grow_alike(source_lengths: list[int], target_lengths: list[int]) -> bool:

@@ -17,6 +17,7 @@ TokenPair = tuple[list[str], list[str]]
 SAMPLE_PAIRS = 20_000
 _SAMPLE_TOKENS = 1_500_000
 _SMALL_SAMPLE_PAIRS = 2000
+_SMALL_SAMPLE_TOKENS = 500_000
 _OUTLIER_FACTOR = 4  # An outlier has a side longer than this many times the 95th percentile of that side.
 
 
@@ -39,13 +40,12 @@ class CorpusProfile:
     @cached_property
     def sample(self) -> list[TokenPair]:
         """A small sample of the pairs, which is enough for averages."""
-        return self._every(len(self._members) / _SMALL_SAMPLE_PAIRS)
+        return self._at_most(_SMALL_SAMPLE_PAIRS, _SMALL_SAMPLE_TOKENS)
 
     @cached_property
     def tokens(self) -> list[TokenPair]:
         """A large sample of the pairs, which is enough to count rare events."""
-        total = self.source_lengths.sum() + self.target_lengths.sum()
-        return self._every(max(total / _SAMPLE_TOKENS, len(self._members) / SAMPLE_PAIRS))
+        return self._at_most(SAMPLE_PAIRS, _SAMPLE_TOKENS)
 
     @cached_property
     def texts(self) -> list[tuple[str, str]]:
@@ -73,7 +73,10 @@ class CorpusProfile:
         """The tokens in their plain spelling, and without case."""
         return [self.tokenizer.read(token, True).word for token in tokens]
 
-    def _every(self, step: float) -> list[TokenPair]:
+    def _at_most(self, pairs: int, tokens: int) -> list[TokenPair]:
+        """Evenly spaced pairs, within both limits."""
+        all_tokens = self.source_lengths.sum() + self.target_lengths.sum()
+        step = max(len(self._members) / pairs, all_tokens / tokens)
         chosen = self._members[:: math.ceil(step)].tolist()
         sources, targets = self._sides
         return [(self._tokens_of(sources[member]), self._tokens_of(targets[member])) for member in chosen]

@@ -9,7 +9,7 @@ from pgn_fairseq.defaults.profile import TokenPair
 from pgn_fairseq.spec.jobs import EXACT, TRANSLATION
 from pgn_fairseq.text.case import UNCASED
 from pgn_fairseq.text.copying import TypedWord, case_change, starts_sentence, typed_words
-from pgn_fairseq.text.escapes import as_text, split_gap
+from pgn_fairseq.text.escapes import ESCAPE_START, as_text, split_gap
 from pgn_fairseq.text.spelling import FULL_WIDTH, differing_oddities, oddities
 from pgn_fairseq.text.vocabulary import SpellingStyle, Vocabulary
 
@@ -18,8 +18,8 @@ Places = dict[str, list[TypedWord]]  # The occurrences of each word in one sourc
 
 def spelling_style(pairs: Sequence[TokenPair], vocabulary: Vocabulary, job: str) -> SpellingStyle:
     tokenizer, read = vocabulary.tokenizer, vocabulary.read
-    places = [_places(source, vocabulary) for source, _ in pairs]
     written = [list(typed_words(target, tokenizer)) for _, target in pairs]
+    places = [_places(words, source, vocabulary) for words, (source, _) in zip(written, pairs, strict=True)]
     # A spelling is unprompted where a target has it and its source does not.
     unprompted: Counter[str] = Counter()
     for in_source, words in zip(places, written, strict=True):
@@ -47,10 +47,13 @@ def spelling_style(pairs: Sequence[TokenPair], vocabulary: Vocabulary, job: str)
     return SpellingStyle(sorted(spellings), case_changes, sorted(respelled))
 
 
-def _places(source: list[str], vocabulary: Vocabulary) -> Places:
+def _places(written: list[TypedWord], source: list[str], vocabulary: Vocabulary) -> Places:
+    """Where the source has each word of its target."""
+    wanted = {vocabulary.read(typed.form).word for typed in written}
     places = defaultdict(list)
     for typed in typed_words(source, vocabulary.tokenizer):
-        places[vocabulary.read(typed.form).word].append(typed)
+        if (word := vocabulary.read(typed.form).word) in wanted:
+            places[word].append(typed)
     return places
 
 
@@ -117,7 +120,7 @@ def _respelled(
     kept: Counter[str] = Counter()  # For each oddity, the number of pairs that keep it.
     changed: Counter[str] = Counter()
     for (source, target), in_source, words in zip(pairs, places, written, strict=True):
-        if all(token.isascii() and "<U+" not in token for token in (*source, *target)):
+        if all(token.isascii() and ESCAPE_START not in token for token in (*source, *target)):
             continue
         kept_here, changed_here = set(), set()
         for typed in words:

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 
 from pgn_fairseq.text import json_tokens
 from pgn_fairseq.text.case import TITLE, UNCASED, fold
-from pgn_fairseq.text.escapes import CONTROL_SYMBOLS, as_text, as_token, split_gap, with_gap
+from pgn_fairseq.text.escapes import CONTROL_SYMBOLS, ESCAPE_START, as_text, as_token, split_gap, with_gap
 from pgn_fairseq.text.literals import NUMERIC_KINDS, Literal, find_literals, kind_of
 from pgn_fairseq.text.numbers import DIGITS
-from pgn_fairseq.text.spelling import plain, typed_offsets
+from pgn_fairseq.text.spelling import Alignment, plain
 from pgn_fairseq.text.symbols import LINE_BREAK
 
 _CACHE_SIZE = 2**17
@@ -34,6 +34,25 @@ class Word(NamedTuple):
     word: str
     case: int
     kind: str | None  # The kind of literal, or None for any other token.
+
+
+class _Place(NamedTuple):
+    """Where a token stands in its line, and where the gap after the previous token with text begins."""
+
+    token_index: int
+    start: int
+    end: int
+    gap_index: int
+    gap_start: int
+
+
+def _span_of(text: str, line: str, offset: int) -> tuple[int, int]:
+    """Where the text next stands in the line. A space inside a literal may stand for several there."""
+    words = text.split(" ")
+    start = end = line.index(words[0], offset)
+    for word in words:
+        end = line.index(word, end) + len(word)
+    return start, end
 
 
 def stretches(line: str, whole_kinds: Collection[str]) -> Iterator[str | Literal]:
@@ -71,6 +90,7 @@ class Tokenizer(ABC):
         self.has_gaps = options.reads_plainly and self.keeps_gaps
         self.plain_token = lru_cache(_CACHE_SIZE)(self._plain_token)
         self.read = lru_cache(_CACHE_SIZE)(self._read)
+        self.text_of = lru_cache(_CACHE_SIZE)(self._text_of)
 
     def encode(self, text: str) -> list[str]:
         """The tokens of a source."""
@@ -104,10 +124,6 @@ class Tokenizer(ABC):
     def plain_pieces(self, tokens: Iterable[str]) -> list[str]:
         return self.pieces(map(self.plain_token, tokens))
 
-    def text_of(self, token: str) -> str:
-        """What one token says, without any space around it."""
-        return self._text_pieces([token])[0].strip()
-
     def settings(self) -> dict[str, Any]:
         """Plain values from which `tokenizer_from_settings` builds this tokenizer again."""
         # Options at their defaults are left out, so that the settings of a stored tokenizer stay equal.
@@ -123,6 +139,10 @@ class Tokenizer(ABC):
     @abstractmethod
     def _piece(self, token: str, previous: str | None) -> str:
         """The token's text, with the space before it. `previous` is None at the start of a line."""
+
+    def _text_of(self, token: str) -> str:
+        """What one token says, without any space around it."""
+        return self._text_pieces([token])[0].strip()
 
     def _plain_token(self, token: str) -> str:
         """The token in its plain spelling, and without its gap."""
@@ -143,7 +163,8 @@ class Tokenizer(ABC):
         return Word(token, TITLE, kind) if kind else Word(*fold(token), None)
 
     def _literal_kind(self, token: str) -> str | None:
-        if not self.options.literals or token in CONTROL_SYMBOLS:  # `<s>` only looks like a tag.
+        # No literal is made of letters alone, and `<s>` only looks like a tag.
+        if not self.options.literals or token.isalpha() or token in CONTROL_SYMBOLS:
             return None
         kind = kind_of(plain(as_text(token)))
         return kind if kind in self.options.literals else None
@@ -153,24 +174,36 @@ class Tokenizer(ABC):
         if not self.has_gaps or (plain_line := plain(line)) == line:
             return self._encode_line(line)
         tokens = self._encode_line(plain_line)
-        offsets = typed_offsets(line)
-        end = last_with_text = -1
-        for index, piece in enumerate(self._text_pieces(tokens)):
-            if not (text := piece.strip(" ")):
-                continue
-            gap_start = end
-            start = plain_line.index(text, max(end, 0))
-            end = start + len(text)
-            if start in offsets and end in offsets:
-                typed_text = line[offsets[start][1] : offsets[end][0]]
-                if typed_text != text:
-                    tokens[index] = self._as_typed(tokens[index], text, typed_text)
-            if gap_start in offsets and start in offsets:
-                gap = line[offsets[gap_start][0] : offsets[start][1]]
-                if gap.strip(" "):
-                    tokens[last_with_text + 1] = with_gap(gap, tokens[last_with_text + 1])
-            last_with_text = index
+        alignment = Alignment(line)
+        for place in self._places_touching(alignment.changes, tokens, plain_line):
+            text = plain_line[place.start : place.end]
+            typed_text = alignment.text(place.start, place.end)
+            if typed_text is not None and typed_text != text:
+                tokens[place.token_index] = self._as_typed(tokens[place.token_index], text, typed_text)
+            gap = alignment.gap(place.gap_start, place.start) if place.gap_start else None
+            if gap and gap.strip(" "):
+                tokens[place.gap_index] = with_gap(gap, tokens[place.gap_index])
         return tokens
+
+    def _places_touching(self, spans: list[tuple[int, int]], tokens: list[str], line: str) -> list[_Place]:
+        """The place of each token that touches one of the spans, itself or by the gap before it."""
+        places = []
+        spans_left = spans[::-1]
+        gap_index = gap_start = 0
+        for index, token in enumerate(tokens):
+            if token.isalnum():  # Most tokens are plain words, which hold no mark of spacing.
+                start = line.index(token, gap_start)
+                end = start + len(token)
+            elif text := self.text_of(token):
+                start, end = _span_of(text, line, gap_start)
+            else:
+                continue
+            if spans_left and spans_left[-1][0] <= end:
+                places.append(_Place(index, start, end, gap_index, gap_start))
+                while spans_left and spans_left[-1][1] < end:
+                    spans_left.pop()
+            gap_index, gap_start = index + 1, end
+        return places
 
     def _as_typed(self, token: str, text: str, typed_text: str) -> str:
         """The token in its typed spelling, provided that it is still read as the same token."""
@@ -201,10 +234,13 @@ class Tokenizer(ABC):
                 pieces.append("\n")
                 previous = None
                 after_gap = False
-                continue
-            gap, token = split_gap(token) if self.has_gaps else ("", token)
-            piece = self._piece(token, previous) if token else ""
-            pieces.append(gap + piece.lstrip(" ") if gap or after_gap else piece)
-            previous = token or previous
-            after_gap = not token
+            elif after_gap or (self.has_gaps and token.startswith(ESCAPE_START)):
+                gap, token = split_gap(token)
+                piece = self._piece(token, previous) if token else ""
+                pieces.append(gap + piece.lstrip(" ") if gap or after_gap else piece)
+                previous = token or previous
+                after_gap = not token
+            else:
+                pieces.append(self._piece(token, previous))
+                previous = token
         return pieces

@@ -9,7 +9,7 @@ import regex
 
 from pgn_fairseq.text import json_tokens
 from pgn_fairseq.text.case import LOWER, TITLE, UNCASED, UPPER, fold, in_case, is_mixed
-from pgn_fairseq.text.escapes import as_text, split_gap, with_gap
+from pgn_fairseq.text.escapes import ESCAPE_START, as_text, split_gap, with_gap
 from pgn_fairseq.text.fields import FIELD_SEPARATOR
 from pgn_fairseq.text.source import Source
 from pgn_fairseq.text.spelling import differing_oddities, plain
@@ -173,7 +173,7 @@ class Speller:
     @cached_property
     def _gaps(self) -> dict[tuple[str, str], str]:
         """The gaps of the source, each keyed by the two words that it stands between."""
-        if not self._tokenizer.has_gaps or "<U+" not in "".join(self._source.tokens):
+        if not self._tokenizer.has_gaps or ESCAPE_START not in "".join(self._source.tokens):
             return {}
         gaps = (split_gap(token)[0] for token in self._source.tokens[1:])
         pairs = zip(pairwise(self._source.words), gaps, strict=True)

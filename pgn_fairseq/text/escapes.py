@@ -8,10 +8,12 @@ import re
 from pgn_fairseq.text.spelling import INVISIBLE, ODD_SPACES
 from pgn_fairseq.text.symbols import JOINER, LINE_BREAK, SPACE, SPECIAL_WORDS, WORD_START
 
+ESCAPE_START = "<U+"
+
 
 def spelled_out(characters: str) -> dict[str, str]:
     """Tokens such as `<U+00A0>` for characters that cannot stand in a token."""
-    return {character: f"<U+{ord(character):04X}>" for character in characters}
+    return {character: f"{ESCAPE_START}{ord(character):04X}>" for character in characters}
 
 
 _GAP_CODES = spelled_out(" " + ODD_SPACES + INVISIBLE)
@@ -30,7 +32,7 @@ def with_gap(gap: str, token: str) -> str:
 
 def split_gap(token: str) -> tuple[str, str]:
     """The inverse of `with_gap`."""
-    if token.startswith("<U+") and (gap := _LEADING_GAP.match(token)):
+    if token.startswith(ESCAPE_START) and (gap := _LEADING_GAP.match(token)):
         return _decoded(gap[0]), token[gap.end() :]
     return "", token
 
@@ -49,4 +51,4 @@ def as_text(token: str) -> str:
 
 
 def _decoded(text: str) -> str:
-    return _GAP_CODE.sub(lambda code: _GAP_CHARACTERS[code[0]], text) if "<U+" in text else text
+    return _GAP_CODE.sub(lambda code: _GAP_CHARACTERS[code[0]], text) if ESCAPE_START in text else text

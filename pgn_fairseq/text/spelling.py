@@ -7,7 +7,7 @@ An oddity is one way in which a text differs from its plain spelling, such as "f
 
 import re
 import unicodedata
-from itertools import count
+from bisect import bisect_left, bisect_right
 
 import regex
 
@@ -40,9 +40,12 @@ _ODDITIES = {
 }
 _UNUSUAL = re.compile(f"[{re.escape(''.join(_PLAIN))}]")
 # A cluster is a character with the marks, Hangul vowels and finals, and invisible characters that follow it.
-# A whole run of printable ASCII is taken at once, since `plain` leaves it as it is.
+# A whole run of characters that `plain` leaves as they are is taken at once.
 _FOLLOWER = rf"[\p{{M}}\u1160-\u11ff{INVISIBLE}]"
-_CLUSTER = regex.compile(rf"[ -~]+(?!{_FOLLOWER})|[\s{ODD_SPACES}]|.{_FOLLOWER}*", regex.DOTALL)
+_UNCHANGED = rf"[^{_FOLLOWER}{_UNUSUAL.pattern}\p{{NFC_Quick_Check=No}}]"
+_CLUSTER = regex.compile(
+    rf"(?:[ -~]+|{_UNCHANGED}+)(?!{_FOLLOWER})|[\s{ODD_SPACES}]|.{_FOLLOWER}*", regex.VERSION1 | regex.DOTALL
+)
 
 
 def plain(text: str) -> str:
@@ -73,19 +76,41 @@ def caseless(text: str) -> str:
     return plain(plain(text).upper().casefold().replace("i\u0307", "i"))
 
 
-def typed_offsets(typed: str) -> dict[int, tuple[int, int]]:
-    """Map each offset in `plain(typed)` at which the text can be cut to two offsets in `typed`.
+class Alignment:
+    """Finds the part of a typed text that a part of its plain spelling came from."""
 
-    The two differ only where invisible characters stand alone: the first lies before them, the second after.
-    """
-    offsets = {0: (0, 0)}
-    length = 0
-    for cluster in _CLUSTER.finditer(typed):
-        start, end = cluster.span()
-        written = plain(cluster[0])
-        if written == cluster[0]:
-            inside = range(start + 1, end)
-            offsets.update(zip(count(length + 1), zip(inside, inside, strict=True)))
-        length += len(written)
-        offsets[length] = (end if written else offsets[length][0], end)
-    return offsets
+    def __init__(self, typed: str) -> None:
+        self._typed = typed
+        # The offsets between clusters, in the plain spelling and in the typed text.
+        self._plain_cuts, self._typed_cuts = [0], [0]
+        self._changed: set[int] = set()  # The numbers of the clusters that `plain` changes.
+        for number, cluster in enumerate(_CLUSTER.findall(typed)):
+            written = plain(cluster)
+            if written != cluster:
+                self._changed.add(number)
+            self._plain_cuts.append(self._plain_cuts[-1] + len(written))
+            self._typed_cuts.append(self._typed_cuts[-1] + len(cluster))
+
+    @property
+    def changes(self) -> list[tuple[int, int]]:
+        """The start and the end, in the plain spelling, of each part that was typed in another way."""
+        return [(self._plain_cuts[n], self._plain_cuts[n + 1]) for n in sorted(self._changed)]
+
+    def text(self, start: int, end: int) -> str | None:
+        """What was typed for these plain offsets, without invisible characters that stand alone around it."""
+        return self._between(self._offset(start, after_invisible=True), self._offset(end))
+
+    def gap(self, start: int, end: int) -> str | None:
+        """The same, but with those characters."""
+        return self._between(self._offset(start), self._offset(end, after_invisible=True))
+
+    def _between(self, start: int | None, end: int | None) -> str | None:
+        return None if start is None or end is None else self._typed[start:end]
+
+    def _offset(self, plain_offset: int, after_invisible: bool = False) -> int | None:
+        """The offset in the typed text, or None inside a changed cluster, which cannot be cut."""
+        cut = bisect_right(self._plain_cuts, plain_offset) - 1
+        inside = plain_offset - self._plain_cuts[cut]
+        if inside:
+            return None if cut in self._changed else self._typed_cuts[cut] + inside
+        return self._typed_cuts[cut if after_invisible else bisect_left(self._plain_cuts, plain_offset)]

@@ -68,6 +68,11 @@ def test_equal_spellings_give_equal_ids_and_stay_as_typed(tokenizer, data, text)
         assert tokenizer.decode(other.tokens) == typed
 
 
+@pytest.mark.parametrize("tokenizer", [WORD, PIECES, CharacterTokenizer(OPTIONS)], ids=lambda t: t.name)
+def test_spaces_in_a_row_inside_a_literal_do_not_disturb_the_typed_spelling_after_it(tokenizer):
+    assert tokenizer.decode(tokenizer.encode("run `ls  -l`, it’s\xa0fine")).endswith("-l`, it’s\xa0fine")
+
+
 def test_capitals_that_lower_to_another_word_are_still_known():
     vocabulary = Vocabulary([*SPECIAL_WORDS, "straße", "ışık"], WORD, folds_case=True)
     assert Source(["STRASSE", "IŞIK"], vocabulary).ext_ids[:2] == [4, 5]
