@@ -12,6 +12,8 @@ from pgn_fairseq.pipeline.warnings import UNFAMILIAR
 from pgn_fairseq.spec.model_spec import Calibration
 
 _LEAST_SURPRISE = 0.01
+# Under the default label smoothing, a token of which the model is certain gets about this log probability.
+_CERTAIN = math.log(0.9)
 
 
 def features(decoding: Decoding) -> dict[str, float]:
@@ -28,6 +30,8 @@ def features(decoding: Decoding) -> dict[str, float]:
         # Near certainty, small differences between probabilities tell the most.
         "log_surprise": math.log(_LEAST_SURPRISE - min(hypothesis.total, 0)),
         "log_most_surprise": math.log(_LEAST_SURPRISE - min(*log_probs, 0)),
+        # The sums above grow with every token. This one grows only with those that the model doubts.
+        "log_doubt": math.log(_LEAST_SURPRISE + sum(max(_CERTAIN - log_prob, 0) for log_prob in log_probs)),
         "source_length": math.log(len(source)),
         "output_length": math.log(len(output)),
         "copied_words": sum(word in in_source for word in output) / len(output),

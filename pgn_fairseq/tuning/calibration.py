@@ -8,6 +8,9 @@ import numpy as np
 from pgn_fairseq.spec.model_spec import Calibration
 
 _PENALTIES = (1, 3, 10, 30, 100, 300, 1000, 10_000)
+# This feature tells the most about being right. If it were shrunk as hard as the others, a fit to few texts
+# would promise too much for doubtful outputs and too little for sure ones.
+_MAIN_FEATURE, _MAIN_PENALTY = "log_doubt", 0.3
 _NEWTON_STEPS = 25
 _SIGNIFICANT = 1.645  # Standard errors, for a one-sided test at 5%.
 _NEARLY_ALWAYS_RIGHT = 0.95
@@ -28,7 +31,9 @@ def calibrate(
     mean, spread = table.mean(0), np.maximum(table.std(0), 1e-6)
     features = np.column_stack([np.ones(len(table)), (table - mean) / spread])
 
-    fits = [_fit(features, quality, penalty, is_logistic) for penalty in _PENALTIES]
+    is_main = np.array([is_logistic and name == _MAIN_FEATURE for name in names])
+    choices = [np.where(is_main, _MAIN_PENALTY, penalty) for penalty in _PENALTIES]
+    fits = [_fit(features, quality, penalties, is_logistic) for penalties in choices]
     coefficients, predicted_quality = min(fits, key=lambda fit: np.square(fit[1] - quality).sum())
     weights = coefficients[1:] / spread
     # Leaving out a good output lowers the mean. That alone would rank the outputs of a flat fit backwards.
@@ -51,7 +56,7 @@ def calibrate(
 
 
 def _fit(
-    features: np.ndarray, quality: np.ndarray, penalty: float, is_logistic: bool
+    features: np.ndarray, quality: np.ndarray, penalties: np.ndarray, is_logistic: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients, by Newton's method, and each output's prediction from all the others."""
 
@@ -59,7 +64,7 @@ def _fit(
         return (1 + np.tanh(sums / 2)) / 2 if is_logistic else sums
 
     # The slight penalty on the intercept keeps it finite where all outputs are right.
-    ridge = np.diag([0.01 if is_logistic else 0, *[penalty] * (features.shape[1] - 1)])
+    ridge = np.diag([0.01 if is_logistic else 0, *penalties])
     coefficients = np.zeros(features.shape[1])
     for _ in range(_NEWTON_STEPS if is_logistic else 1):
         expected = predicted(features @ coefficients)

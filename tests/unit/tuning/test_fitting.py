@@ -113,6 +113,19 @@ def test_for_an_exact_job_confidence_is_the_chance_of_being_right():
     assert promised == pytest.approx(chance, abs=0.05)
 
 
+def test_with_few_texts_and_many_idle_features_the_models_doubt_is_not_shrunk():
+    slopes = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        signs = [
+            dict(zip(["log_doubt", *"abcdefghijklmn"], row, strict=True))
+            for row in rng.normal(size=(150, 15))
+        ]
+        right = [rng.random() < 1 / (1 + np.exp(2 * sign["log_doubt"])) for sign in signs]
+        slopes.append(calibrate(signs, right, is_logistic=True)[0].weights["log_doubt"])
+    assert np.mean(slopes) == pytest.approx(-2, abs=0.2)
+
+
 def test_a_model_that_was_always_right_is_trusted_only_where_it_is_as_sure_as_it_was():
     signs = [{"mean_log_prob": -0.1 - n / 1000, "least_log_prob": -0.2} for n in range(101)]
     calibration, promised = calibrate(signs, [1.0] * 101, is_logistic=True)
