@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pgn_fairseq.backends.onnx_stepper import OnnxStepper
 from pgn_fairseq.backends.onnx_stepper_v1 import OnnxStepperV1
-from pgn_fairseq.errors import PgnError
+from pgn_fairseq.errors import PgnError, first_line
 from pgn_fairseq.files.manifest import FolderFormat, Manifest
 from pgn_fairseq.pretrained.frozen import FrozenEncoder
 from pgn_fairseq.search.stepper import Stepper
@@ -63,7 +63,7 @@ def open_exported(folder: Path, device: str) -> tuple[ModelSpec, Stepper]:
     except (PgnError, OSError):
         raise
     except Exception as error:  # ONNX Runtime's exceptions have no base of their own.
-        raise EXPORTED.damaged(folder, str(error).strip().partition("\n")[0]) from None
+        raise EXPORTED.damaged(folder, first_line(error)) from None
 
 
 def _use_each_package(spec: ModelSpec, pretrained: FrozenEncoder | None) -> None:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from pgn_fairseq.backends.checkpoint import Checkpoint
-from pgn_fairseq.errors import PgnError
+from pgn_fairseq.errors import PgnError, first_line
 from pgn_fairseq.hardware import AUTO_DEVICE
 from pgn_fairseq.kernels.fast_network import FastPointerGenerator
 from pgn_fairseq.network import prediction
@@ -18,7 +18,7 @@ from pgn_fairseq.network.additions import PointerGenerator
 from pgn_fairseq.network.padding import padded
 from pgn_fairseq.network.tensors import DecoderState, Encoded, Sources
 from pgn_fairseq.search.stepper import Floats, Ids, TopWords
-from pgn_fairseq.spec.batching import decoding_batches
+from pgn_fairseq.spec.batching import MAX_BATCH_TOKENS, MAX_GPU_DECODING_TOKENS, decoding_batches
 from pgn_fairseq.spec.model_spec import ModelSpec
 from pgn_fairseq.text.source import Source
 
@@ -36,7 +36,8 @@ class TorchStepper:
             _move_to_any_gpu(network)
 
     def batches(self, sizes: Sequence[int], beam: int, most_texts: int) -> list[list[int]]:
-        return decoding_batches(sizes, beam, most_texts)
+        max_tokens = MAX_BATCH_TOKENS if self.networks[0].v.is_cpu else MAX_GPU_DECODING_TOKENS
+        return decoding_batches(sizes, beam, most_texts, max_tokens)
 
     @torch.no_grad()
     def start(self, sources: Sequence[Source], copy_bias: float, shortlist: int) -> "_TorchDecoder":
@@ -155,7 +156,7 @@ def _move_to_any_gpu(network: PointerGenerator) -> None:
         network.v.sum().item()  # A card that this torch does not support fails only when it computes.
     except RuntimeError as error:
         network.to("cpu")
-        reason = str(error).strip().partition("\n")[0]
+        reason = first_line(error)
         print(f"pgn: decoding on the CPU, since the GPU cannot be used ({reason})", file=sys.stderr)
     else:
         print(f"pgn: decoding on the GPU ({torch.cuda.get_device_name()})", file=sys.stderr)

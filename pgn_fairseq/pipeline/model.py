@@ -51,11 +51,10 @@ class Model:
     """Keyword arguments are the flags of `pgn generate`: beam, min_len, from_source, ban and so on."""
 
     def __init__(self, spec: ModelSpec, stepper: Stepper) -> None:
-        self.spec, self.token_search = spec, TokenSearch(spec, stepper)
-        self.tokenizer, self._reader = (
-            self.token_search.tokenizer,
-            InputReader(spec, self.token_search.vocabulary),
-        )
+        self.spec = spec
+        self.token_search = TokenSearch(spec, stepper)
+        self.tokenizer = self.token_search.tokenizer
+        self._reader = InputReader(spec, self.token_search.vocabulary)
 
     @classmethod
     def load(cls, path: str | Path, device: str = "cpu") -> "Model":
@@ -100,9 +99,8 @@ class Model:
             self.read(text, f"input {number}", search) for number, text in enumerate(texts, 1)
         )
         for window in _windows(tokenized_inputs):
-            for tokenized, decodings in zip(
-                window, self.decode(window, search, nbest, batch_size), strict=True
-            ):
+            decoded = self.decode(window, search, nbest, batch_size)
+            for tokenized, decodings in zip(window, decoded, strict=True):
                 yield self.result(tokenized, decodings, search)
 
     def trace(self, text: Input, **settings: object) -> Trace:

@@ -53,8 +53,13 @@ class Generator:
         ]
 
     def search(
-        self, models: Sequence[PgnModel], sample: dict[str, Any], prefix_tokens: Tensor | None = None
+        self,
+        models: Sequence[PgnModel],
+        sample: dict[str, Any],
+        prefix_tokens: Tensor | None = None,
+        only_best: bool = False,
     ) -> list[Decoding]:
+        """Like fairseq's own search, this gives a whole beam of outputs, unless `only_best`."""
         self._stepper.networks = [model.eval().active for model in models]
         sources = sample["net_input"]["src_tokens"]
         forced = sample.get("target") if self._scores_reference else prefix_tokens
@@ -68,8 +73,9 @@ class Generator:
             settings = replace(settings, shortlist=0)
         if self._scores_reference:
             settings = replace(settings, beam=1, diverse_beam_groups=-1)
+        nbest = 1 if only_best else settings.beam
         return self._search.decode(
-            requests, settings, settings.beam, len(requests), keep_attention=bool(self._alignment)
+            requests, settings, nbest, len(requests), keep_attention=bool(self._alignment)
         )
 
     def _request(self, source: Tensor, forced: Tensor | None) -> Request:

@@ -65,7 +65,7 @@ class ValidationScorer:
         return bleu.bleu_tokenizer(next(iter(self.references.values()))[:1000])
 
     def totals(self, model: PgnModel, sample: dict[str, Any]) -> dict[str, float]:
-        decodings = self._generator.search([model], sample)
+        decodings = self._generator.search([model], sample, only_best=True)
         best = [decoding.outputs[0] for decoding in decodings]
         outputs = [self._as_words(self._tokenizer.decode(output.tokens)) for output in best]
         split_references = self.references[sample["split"]]

@@ -1,12 +1,9 @@
 """The steps from a user's files to a prepared folder."""
 
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-from tqdm import tqdm
 
 from pgn_fairseq.corpus.format import PREPARED
 from pgn_fairseq.defaults.job import are_json, derive_job
@@ -22,6 +19,7 @@ from pgn_fairseq.preparing.holdout import hold_out
 from pgn_fairseq.preparing.pairs import Pair, are_parallel, find_inputs, read_pairs
 from pgn_fairseq.preparing.spool import Spool
 from pgn_fairseq.preparing.summary import Intake, describe
+from pgn_fairseq.progress import progress_bar
 from pgn_fairseq.tables.selection import SOURCE, TARGET, Field, Selection
 from pgn_fairseq.tables.streams import STDIN, Input
 from pgn_fairseq.text import json_tokens
@@ -93,13 +91,6 @@ def prepare(
     tell(describe(out, intake))
 
 
-def _progress(label: str, items: Iterable[Pair] | None = None, total: int | None = None) -> tqdm:
-    interval = 0.2 if sys.stderr.isatty() else 10  # Frequent updates would flood a log file.
-    return tqdm(
-        items, label, total, unit=" pairs", leave=False, delay=1, mininterval=interval, maxinterval=60
-    )
-
-
 def _take_in(
     inputs: dict[str, list[Input]], selection: Selection, scratch: Path
 ) -> tuple[dict[str, Spool], Intake]:
@@ -122,7 +113,7 @@ def _take_in(
 
     splits = {}
     for name, files in inputs.items():
-        with _progress(f"reading {name}", read_pairs(files, selection)) as pairs:
+        with progress_bar(f"reading {name}", "pairs", read_pairs(files, selection)) as pairs:
             splits[name] = Spool.write(scratch / name, usable(name, pairs))
         if not splits[name]:
             kind = "with both a source and a target" if name == "train" and intake.skipped else f"for {name}"
@@ -186,7 +177,7 @@ def _tokenizer(
 def _encode(name: str, spool: Spool, tokenizer: Tokenizer, workers: int | None) -> Iterator[EncodedBatch]:
     if workers is None:
         workers = min(usable_cores(), _MOST_WORKERS, 1 + spool.characters // _CHARACTERS_PER_WORKER)
-    with _progress(f"tokenizing {name}", total=len(spool)) as progress:
+    with progress_bar(f"tokenizing {name}", "pairs", total=len(spool)) as progress:
         for batch in encode_batches(tokenizer, spool.batches(BATCH_CHARACTERS), workers):
             progress.update(len(batch.sizes[SOURCE]))
             yield batch

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pgn_fairseq.errors import PgnError
+from pgn_fairseq.errors import PgnError, first_line
 from pgn_fairseq.onnx_tools.int8 import in_int8
 from pgn_fairseq.onnx_tools.sessions import open_session
 from pgn_fairseq.onnx_tools.tracing import trace
@@ -64,7 +64,7 @@ def fetch(name: str) -> FrozenEncoder:
             raise ValueError("its graph does not give its states")
         stored_tokenizer = tokenizer.backend_tokenizer.to_str().encode()
     except Exception as error:  # Tracing fails in as many ways as there are models.
-        reason = str(error).strip().partition("\n")[0]
+        reason = first_line(error)
         raise PgnError(
             f"{name} cannot serve as a pretrained encoder ({reason}). "
             "Choose a BERT-like text encoder or T5, such as sentence-transformers/all-MiniLM-L6-v2."

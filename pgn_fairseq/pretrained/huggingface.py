@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pgn_fairseq.errors import PgnError
+from pgn_fairseq.errors import PgnError, first_line
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
@@ -160,7 +160,7 @@ def _cache_first(name: str, load: Callable[..., Loaded]) -> Loaded:
 
 
 def _unloadable(name: str, error: Exception) -> PgnError:
-    reason = str(error).strip().partition("\n")[0].rstrip(". ")
+    reason = first_line(error).rstrip(". ")
     return PgnError(
         f"{name} is not a Hugging Face model that can be loaded: {reason}. Check the name and the network, "
         "or give a folder into which the model and its tokenizer were saved with save_pretrained."

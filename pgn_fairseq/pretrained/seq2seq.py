@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from pgn_fairseq.errors import PgnError
+from pgn_fairseq.errors import PgnError, first_line
 from pgn_fairseq.pretrained.huggingface import seq2seq_folder
 
 MAX_SOURCE_PIECES = 512  # The length that T5 was pretrained on.
@@ -23,7 +23,7 @@ def convert(name: str | Path, folder: Path) -> None:
         tokenizer = AutoTokenizer.from_pretrained(original, trust_remote_code=False)
         TransformersConverter(str(original)).convert(str(folder), quantization="int8", force=True)
     except (OSError, ValueError, RuntimeError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise PgnError(f"cannot load {name} as a sequence-to-sequence model: {cause}") from error
     tokenizer.save_pretrained(folder / TOKENIZER_FOLDER)
 

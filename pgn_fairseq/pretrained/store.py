@@ -1,8 +1,8 @@
 """A frozen encoder's states for all sources of a split, computed once and kept on disk."""
 
 import hashlib
+import logging
 import os
-import sys
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,14 +11,16 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files.whole import whole_file
 from pgn_fairseq.hardware import usable_cores
 from pgn_fairseq.pretrained.frozen import FrozenEncoder
+from pgn_fairseq.progress import progress_bar
 
 FOLDER = "encoder-states"
+logger = logging.getLogger(__name__)
+
 _TYPE = np.dtype("<f2")
 _TEXTS_AT_ONCE = 64
 
@@ -58,12 +60,12 @@ class StateStore:
 
     def _write(self, label: str, encoder: FrozenEncoder, pieces_of: Callable[[int], Sequence[str]]) -> None:
         count = len(self._sizes)
-        interval = 0.2 if sys.stderr.isatty() else 10
+        logger.info("encoding %s with the pretrained encoder: %d texts", label, count)
         with (
             whole_file(self._path) as scratch,
             scratch.open("wb") as file,
             ThreadPoolExecutor(usable_cores()) as pool,
-            tqdm(desc=f"encoding {label}", total=count, unit=" texts", mininterval=interval) as progress,
+            progress_bar(f"encoding {label}", "texts", total=count) as progress,
         ):
             for first in range(0, count, _TEXTS_AT_ONCE):
                 texts = [pieces_of(index) for index in range(first, min(first + _TEXTS_AT_ONCE, count))]

@@ -17,10 +17,13 @@ def compare(
     """For each score: `a`, `b`, their `difference` (A less B), its 95% `interval`, `p` and `differs`."""
     check_aligned(outputs_a, references)
     check_aligned(outputs_b, references)
-    first, second = measure([outputs_a, outputs_b], references, lowercase)
+    return compare_measures(*measure([outputs_a, outputs_b], references, lowercase))
+
+
+def compare_measures(first: dict[str, Measure], second: dict[str, Measure]) -> dict[str, Any]:
     return {
         **{key: paired_test(first[key], second[key]) for key in first},
-        "examples": len(references),
+        "examples": len(first["exact"].rows),
         "settings": {key: score.settings for key, score in first.items()},
     }
 
@@ -44,9 +47,8 @@ def paired_test(a: Measure, b: Measure) -> dict[str, Any]:
         difference((totals + rng.integers(2, size=len(table)) @ change_if_swapped).tolist())
         for _ in range(RESAMPLES)
     )
-    p = (1 + sum(abs(simulated) >= abs(observed) - _ROUNDING_TOLERANCE for simulated in by_chance)) / (
-        1 + RESAMPLES
-    )
+    as_large = sum(abs(simulated) >= abs(observed) - _ROUNDING_TOLERANCE for simulated in by_chance)
+    p = (1 + as_large) / (1 + RESAMPLES)
     return {
         "a": a.value,
         "b": b.value,

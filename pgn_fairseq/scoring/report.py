@@ -18,24 +18,37 @@ from pgn_fairseq.spec.jobs import EXACT, SUMMARY
 NGRAM_SIZES = (1, 2, 3, 4)
 
 
+class Scored(NamedTuple):
+    report: dict[str, Any]
+    measures: dict[str, Measure]
+    baseline_measures: dict[str, Measure]  # Empty without a baseline.
+
+
 def score(
-    outputs: list[str],
-    references: list[list[str]],
-    sources: list[str] | None = None,
-    lowercase: bool = False,
-    baseline: Baseline | None = None,
+    outputs: list[str], references: list[list[str]], sources: list[str] | None = None, lowercase: bool = False
 ) -> dict[str, Any]:
     """What `pgn score --json` prints. `references[i]` are the references of `outputs[i]`.
 
-    ROUGE always ignores case; `lowercase` makes the other scores do so too. A caller that knows the job and
-    the training pairs can find a better `baseline` than the references alone show.
+    ROUGE always ignores case; `lowercase` makes the other scores do so too.
     """
     check_aligned(outputs, references, sources)
-    systems = [outputs]
+    baseline = None
     if sources is not None:
-        if baseline is None:
-            metric = JobMetric(EXACT if are_json(references) else SUMMARY, references, lowercase)
-            baseline = best_baseline(sources, references, metric)
+        metric = JobMetric(EXACT if are_json(references) else SUMMARY, references, lowercase)
+        baseline = best_baseline(sources, references, metric)
+    return score_beside(baseline, outputs, references, sources, lowercase).report
+
+
+def score_beside(
+    baseline: Baseline | None,
+    outputs: list[str],
+    references: list[list[str]],
+    sources: list[str] | None,
+    lowercase: bool,
+) -> Scored:
+    """`score`, for a caller that knows the job and the training pairs, and so has found a better baseline."""
+    systems = [outputs]
+    if baseline and sources:
         systems.append(list(map(baseline.output, sources)))
         if baseline.name != LEAD3.name:
             systems.append(list(map(LEAD3.output, sources)))
@@ -46,10 +59,11 @@ def score(
     report["settings"] = {key: measured.settings for key, measured in measures.items()}
     report["examples"] = len(outputs)
     report |= _wording(outputs, list(map(given_references, references)), sources)
-    if baseline is not None and of_baselines:
-        report["baseline"] = {"name": baseline.name, **_values(of_baselines[0])}
-        report["lead3"] = _values(of_baselines[-1])
-    return report
+    if not baseline or not of_baselines:
+        return Scored(report, measures, {})
+    report["baseline"] = {"name": baseline.name, **_values(of_baselines[0])}
+    report["lead3"] = _values(of_baselines[-1])
+    return Scored(report, measures, of_baselines[0])
 
 
 def _values(measures: dict[str, Measure]) -> dict[str, float]:

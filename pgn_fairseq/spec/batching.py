@@ -4,7 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 DECODING_BATCH_SIZE = 64
 MAX_BATCH_TOKENS = 25_000
+# A GPU takes about as long for a step of a large batch as for one of a small batch.
+MAX_GPU_DECODING_TOKENS = 62_500
 _MAX_HYPOTHESES = 1280
+_MAX_TOKENS_TIMES_BEAM = 250_000  # The attention of one step holds a vector for each of these.
 
 
 def batches(
@@ -23,8 +26,10 @@ def batches(
         yield batch
 
 
-def decoding_batches(sizes: Sequence[int], beam: int, max_texts: int) -> list[list[int]]:
+def decoding_batches(
+    sizes: Sequence[int], beam: int, max_texts: int, max_tokens: int = MAX_BATCH_TOKENS
+) -> list[list[int]]:
     """Shortest first. Memory grows with the hypotheses, so a wide beam gets smaller batches."""
     order = sorted(range(len(sizes)), key=sizes.__getitem__)
     most = min(max_texts, max(_MAX_HYPOTHESES // beam, 1))
-    return list(batches(order, sizes, most, min(MAX_BATCH_TOKENS, MAX_BATCH_TOKENS * 10 // beam)))
+    return list(batches(order, sizes, most, min(max_tokens, _MAX_TOKENS_TIMES_BEAM // beam)))

@@ -4,20 +4,17 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from tqdm import tqdm
-
 from pgn_fairseq.spec.search_settings import SearchSettings
-from pgn_fairseq.tuning.trial import MOST_LIKELY_LOSS, Trial, Validator
+from pgn_fairseq.tuning.trial import MOST_LIKELY_LOSS, TEXTS_AT_A_TIME, Trial, Validator
 
 _SHORTLISTS = (1000, 2000, 4000, 8000, 16_000)
 _BEAMS = (3, 2, 1)
 _FEWEST_EXAMPLES = 200  # With fewer, a loss in one text of two hundred would pass unseen.
 _MOST_LOSS = 0.1
-_TEXTS_AT_A_TIME = 128
 _TEXTS_TIMED = 64
 
 
-def cheapest(validator: Validator, best: Trial, progress: tqdm, tell: Callable[[str], None]) -> Trial:
+def cheapest(validator: Validator, best: Trial, tell: Callable[[str], None]) -> Trial:
     """The trial that takes the least work and scores as `best` does."""
     if len(validator.examples) < _FEWEST_EXAMPLES:
         return best
@@ -25,13 +22,13 @@ def cheapest(validator: Validator, best: Trial, progress: tqdm, tell: Callable[[
     for shortlist in _SHORTLISTS:
         if shortlist > best.settings.words_scored(size) / 2:  # A longer list would save too little.
             break
-        if trial := _if_no_worse(validator, replace(best.settings, shortlist=shortlist), best, progress):
+        if trial := _if_no_worse(validator, replace(best.settings, shortlist=shortlist), best):
             chosen = trial
             break
     for beam in _BEAMS:
         if beam >= chosen.settings.beam:
             continue
-        if not (trial := _if_no_worse(validator, replace(chosen.settings, beam=beam), best, progress)):
+        if not (trial := _if_no_worse(validator, replace(chosen.settings, beam=beam), best)):
             break
         chosen = trial
     if chosen is not best:
@@ -45,15 +42,13 @@ def cheapest(validator: Validator, best: Trial, progress: tqdm, tell: Callable[[
     return chosen
 
 
-def _if_no_worse(validator: Validator, settings: SearchSettings, best: Trial, progress: tqdm) -> Trial | None:
+def _if_no_worse(validator: Validator, settings: SearchSettings, best: Trial) -> Trial | None:
     trial, size = Trial(settings), len(validator.examples)
-    progress.set_postfix_str(f"--shortlist {settings.shortlist} --beam {settings.beam}")
-    for start in range(0, size, _TEXTS_AT_A_TIME):
-        validator.extend(trial, min(start + _TEXTS_AT_A_TIME, size))
-        progress.total = max(
-            progress.total, progress.n + _TEXTS_AT_A_TIME
-        )  # These trials are beyond the budget.
-        progress.update(len(trial.outputs) - start)
+    validator.progress.set_postfix_str(
+        f"--shortlist {settings.shortlist} --beam {settings.beam}", refresh=False
+    )
+    for start in range(0, size, TEXTS_AT_A_TIME):
+        validator.extend(trial, min(start + TEXTS_AT_A_TIME, size))
         gain, error = validator.gain(trial, best)
         if gain + error < -_MOST_LOSS:
             return None

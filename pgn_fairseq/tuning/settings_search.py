@@ -3,26 +3,23 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from tqdm import tqdm
-
 from pgn_fairseq.spec.flags import as_flags
 from pgn_fairseq.tuning.sweeps import Benefit, Sweep, Sweeps
-from pgn_fairseq.tuning.trial import MOST_LIKELY_LOSS, Trial, Validator
+from pgn_fairseq.tuning.trial import MOST_LIKELY_LOSS, TEXTS_AT_A_TIME, Trial, Validator
 
 _SIGNIFICANT = 2.0  # In standard errors.
 _LEAST_GAIN = 0.1
 _FEWEST_EXAMPLES = 30  # With fewer, a standard error is itself noise.
-_TEXTS_AT_A_TIME = 128
 
 
 class SettingsSearch:
-    def __init__(self, validator: Validator, progress: tqdm, tell: Callable[[str], None]) -> None:
-        """The total of `progress` is the budget, in texts decoded."""
-        self._validator, self._progress, self._tell = validator, progress, tell
-        self._size, self._spent = len(validator.examples), 0
+    def __init__(self, validator: Validator, budget: int, tell: Callable[[str], None]) -> None:
+        """`budget` is the most texts to decode, over all trials."""
+        self._validator, self._budget, self._tell = validator, budget, tell
+        self._size = len(validator.examples)
         self.ran_out = False
         self.first = self.best = Trial(validator.model.spec.search)
-        self._decode(self.first, self._size)
+        validator.extend(self.first, self._size)
 
     def try_all(self, all_sweeps: Sweeps) -> None:
         if self._size < _FEWEST_EXAMPLES:
@@ -39,11 +36,11 @@ class SettingsSearch:
         """Go on while the score rises, and then decide whether the best value is worth keeping."""
         leader, leading_flags = self.best, None
         for change in sweep.changes:
-            if self._spent + self._size > self._progress.total:
+            if self._validator.texts_decoded + self._size > self._budget:
                 self.ran_out = True
                 break
             flags = " ".join(as_flags(change))
-            self._progress.set_postfix_str(flags)
+            self._validator.progress.set_postfix_str(flags, refresh=False)
             trial = Trial(replace(self.best.settings, **change))
             gain, error = self._race(trial, leader, may_tie=sweep.benefit is not Benefit.NONE)
             is_better = gain > 0 or (sweep.benefit is Benefit.SHORTER and self._ties_and_is_shorter(trial))
@@ -75,20 +72,14 @@ class SettingsSearch:
 
     def _race(self, trial: Trial, rival: Trial, may_tie: bool) -> tuple[float, float]:
         """The trial's gain and its standard error. Each round doubles the texts, unless the trial trails."""
-        stop = min(_TEXTS_AT_A_TIME, self._size)
+        stop = min(TEXTS_AT_A_TIME, self._size)
         while True:
-            self._decode(trial, stop)
+            self._validator.extend(trial, stop)
             gain, error = self._validator.gain(trial, rival)
             if may_tie:
                 trails = gain < -error
             else:  # The first round is noisy, so it forgives a small loss.
-                trails = gain <= (-error / 2 if stop == _TEXTS_AT_A_TIME else 0)
+                trails = gain <= (-error / 2 if stop == TEXTS_AT_A_TIME else 0)
             if stop == self._size or trails:
                 return gain, error
             stop = min(2 * stop, self._size)
-
-    def _decode(self, trial: Trial, stop: int) -> None:
-        while (done := len(trial.outputs)) < stop:
-            self._validator.extend(trial, min(done + _TEXTS_AT_A_TIME, stop))
-            self._spent += len(trial.outputs) - done
-            self._progress.update(len(trial.outputs) - done)

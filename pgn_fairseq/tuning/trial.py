@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from tqdm import tqdm
 
 from pgn_fairseq.corpus.folder import Example
 from pgn_fairseq.pipeline.confidence import features
@@ -13,6 +14,7 @@ from pgn_fairseq.scoring.ngrams import repeated_ngram_rate
 from pgn_fairseq.spec.search_settings import SearchSettings
 
 _RESAMPLES = 200
+TEXTS_AT_A_TIME = 128
 # A cheaper search is taken only if it loses no more than this, with one standard error added to the loss.
 MOST_LIKELY_LOSS = 0.3
 
@@ -20,14 +22,23 @@ MOST_LIKELY_LOSS = 0.3
 class Validator:
     """Scores trials by the metric of the model's job."""
 
-    def __init__(self, model: Model, examples: Sequence[Example]) -> None:
-        self.model, self.examples = model, examples
+    def __init__(self, model: Model, examples: Sequence[Example], progress: tqdm) -> None:
+        self.model, self.examples, self.progress = model, examples, progress
+        self.texts_decoded = 0
         self._references = [list(example.references) for example in examples]
         self.metric = JobMetric(model.spec.job, self._references, model.tokenizer.options.lowercase)
         self._repeats = repeated_ngram_rate(texts[0] for texts in self._references)
 
     def extend(self, trial: "Trial", stop: int) -> None:
         """Decode and score the examples up to `stop`."""
+        while (start := len(trial.outputs)) < stop:
+            self._decode(trial, min(start + TEXTS_AT_A_TIME, stop))
+            self.texts_decoded += len(trial.outputs) - start
+            # The trials of cheaper searches come on top of the budget, which is the bar's first total.
+            self.progress.total = max(self.progress.total, self.texts_decoded)
+            self.progress.update(len(trial.outputs) - start)
+
+    def _decode(self, trial: "Trial", stop: int) -> None:
         model, start = self.model, len(trial.outputs)
         tokenized_inputs = [
             model.read(e.source, "a validation text", trial.settings) for e in self.examples[start:stop]

@@ -1,7 +1,6 @@
 """From a checkpoint and its validation data to a tuned checkpoint."""
 
 import logging
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -16,6 +15,7 @@ from pgn_fairseq.corpus.folder import Example, PreparedFolder
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.pipeline import input_reader
 from pgn_fairseq.pipeline.model import Model
+from pgn_fairseq.progress import progress_bar
 from pgn_fairseq.spec.jobs import EXACT
 from pgn_fairseq.spec.model_spec import Calibration
 from pgn_fairseq.tuning.calibration import calibrate
@@ -45,7 +45,7 @@ def tune(
     examples = _examples(stored, data, split)
     stepper = TorchStepper([on_device(stored, device)], _cached_states(stored, len(examples)))
     model = Model(replace(stored.spec, confidence=None), stepper)
-    validator, encode = Validator(model, examples), model.tokenizer.encode
+    encode = model.tokenizer.encode
     lengths = [len(encode(e.source)) for e in examples], [len(encode(e.references[0])) for e in examples]
     budget = int(
         np.clip(_SHARE_OF_TRAINING * _pairs_seen(stored), len(examples), _MOST_PASSES * len(examples))
@@ -53,12 +53,13 @@ def tune(
 
     level = input_reader.logger.level
     input_reader.logger.setLevel(logging.ERROR)  # Trials truncate sources on purpose.
-    interval = 0.2 if sys.stderr.isatty() else 10
     try:
-        with tqdm(desc="tuning", total=budget, unit=" texts", leave=False, mininterval=interval) as progress:
-            search = SettingsSearch(validator, progress, partial(_tell_beside_bar, progress, tell))
+        with progress_bar("tuning", "texts", total=budget) as progress:
+            validator = Validator(model, examples, progress)
+            tell_beside_bar = partial(_tell_beside_bar, progress, tell)
+            search = SettingsSearch(validator, budget, tell_beside_bar)
             search.try_all(Sweeps(model.spec, *lengths))
-            best = cheapest(validator, search.best, progress, partial(_tell_beside_bar, progress, tell))
+            best = cheapest(validator, search.best, tell_beside_bar)
     finally:
         input_reader.logger.setLevel(level)
     if search.ran_out:

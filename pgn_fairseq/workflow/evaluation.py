@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tqdm import tqdm
 
 from pgn_fairseq.corpus.folder import PreparedFolder
-from pgn_fairseq.scoring.baseline import Training, best_baseline
-from pgn_fairseq.scoring.compare import compare, paired_test
+from pgn_fairseq.scoring.baseline import Baseline, Training, best_baseline
+from pgn_fairseq.scoring.compare import compare_measures, paired_test
 from pgn_fairseq.scoring.exact import character_errors
 from pgn_fairseq.scoring.job_metric import JobMetric
-from pgn_fairseq.scoring.report import score
+from pgn_fairseq.scoring.report import score_beside
 from pgn_fairseq.scoring.units import given_references, single_spaced
 from pgn_fairseq.spec.jobs import EXACT
 from pgn_fairseq.spec.model_spec import Calibration
@@ -69,8 +69,10 @@ def evaluate(model: "Model", folder: PreparedFolder) -> Evaluation:
     lowercase = model.tokenizer.options.lowercase
     metric = JobMetric(job, references, lowercase)
     training = _training(folder, split, sources)
-    baseline = best_baseline(sources, references, metric, training)
-    baseline_outputs = [single_spaced(baseline.output(source)) for source in sources]
+    best = best_baseline(sources, references, metric, training)
+    baseline = Baseline(best.name, lambda source: single_spaced(best.output(source)))
+    baseline_outputs = list(map(baseline.output, sources))
+    scored = score_beside(baseline, outputs, references, sources, lowercase)
     qualities = list(map(metric.quality, outputs, references))
     surest_first = sorted(
         (n for n, source in enumerate(sources) if source.strip()),
@@ -85,8 +87,8 @@ def evaluate(model: "Model", folder: PreparedFolder) -> Evaluation:
         training_pairs=len(folder.split("train").source),
         seen_in_training=sum(source in training.known_targets for source in sources),
         has_one_target=len(references) > 1 and bool(set(references[0]).intersection(*references)),
-        scores=score(outputs, references, sources, lowercase, baseline),
-        against_baseline=compare(outputs, baseline_outputs, references, lowercase),
+        scores=scored.report,
+        against_baseline=compare_measures(scored.measures, scored.baseline_measures),
         by_job_metric=paired_test(
             metric.measure(outputs, references), metric.measure(baseline_outputs, references)
         ),

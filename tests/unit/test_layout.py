@@ -40,7 +40,7 @@ FORBIDDEN = {
     **dict.fromkeys(
         ("spec", "text", "tables", "corpus", "preparing", "defaults", "search", "scoring", "viewer"), HEAVY
     ),
-    **dict.fromkeys(("errors", "limits", "hardware", "files", "workers"), HEAVY),
+    **dict.fromkeys(("errors", "limits", "hardware", "progress", "files", "workers"), HEAVY),
     "network": HEAVY - {"torch"},
     **dict.fromkeys(("kernels", "onnx_tools", "backends", "export", "pretrained", "pipeline"), FAIRSEQ),
     **dict.fromkeys(("tuning", "serving", "workflow", "cli", "__main__"), FAIRSEQ),

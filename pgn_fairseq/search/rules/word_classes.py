@@ -31,9 +31,9 @@ class WordClasses:
         sources: Sequence[Source],
         classify: Callable[[str], int],
         remembered: np.ndarray,
-        in_own_source: Mapping[int, int]
-        | None = None,  # A class's replacement where the source has the word.
+        in_own_source: Mapping[int, int] | None = None,
     ) -> None:
+        """`in_own_source` maps a class to the one that replaces it where the source holds the word."""
         self._sources, self._classify, self._remembered = sources, classify, remembered
         self._in_own_source = in_own_source or {}
         self._table = np.full((len(sources), table_width(sources)), _UNMET, np.int8)
@@ -45,9 +45,8 @@ class WordClasses:
         is_unmet = classes == _UNMET
         if not np.count_nonzero(is_unmet):
             return classes
-        for query_id, word in set(
-            zip(query_ids[is_unmet.nonzero()[0]].tolist(), words[is_unmet].tolist(), strict=True)
-        ):
+        unmet_query_ids = query_ids[is_unmet.nonzero()[0]]
+        for query_id, word in set(zip(unmet_query_ids.tolist(), words[is_unmet].tolist(), strict=True)):
             source = self._sources[query_id]
             found = self._classify(source.word(word))
             if found in self._in_own_source:

@@ -1,8 +1,11 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
+import torch
 from echo import echo
 
+from pgn_fairseq.backends.torch_stepper import TorchStepper
 from pgn_fairseq.spec.batching import decoding_batches
 from pgn_fairseq.spec.model_spec import Calibration, TrainingStatistics
 
@@ -85,6 +88,14 @@ def test_several_cores_keep_the_order(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     texts = [f"{'cat ' * (n * 7 % 11)}{n}" for n in range(40)]
     assert echo(KNOWN).generate(texts) == texts
+
+
+def test_a_gpu_takes_larger_batches_than_a_cpu_unless_the_beam_is_wide():
+    def largest(device, beam):
+        stepper = TorchStepper([SimpleNamespace(v=torch.empty(1, device=device))])
+        return max(map(len, stepper.batches([400] * 128, beam, 128)))
+
+    assert (largest("cpu", 4), largest("meta", 4), largest("meta", 10)) == (62, 128, 62)
 
 
 def test_a_wide_beam_gets_small_batches():

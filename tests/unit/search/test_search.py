@@ -40,7 +40,7 @@ def fast(**config):
 
 
 def search(settings, sources=SOURCES, networks=None, prefixes=None, **options):
-    rules = [no_repeats(settings.no_repeat_ngram_size)] * bool(settings.no_repeat_ngram_size)
+    rules = [no_repeats(settings.no_repeat_ngram_size)] if settings.no_repeat_ngram_size else []
     jobs = [Query(of_source, rules, prefixes[n] if prefixes else ()) for n, of_source in enumerate(sources)]
     return beam_search.search(stepper(*networks or [fast()]), jobs, settings, **options)
 
@@ -96,7 +96,7 @@ def test_a_shortlist_scores_only_its_words_and_the_sources_own(members):
     net, of_source = fast(), source([11, 4, 20, 11])
     ((found, *_),) = search(replace(SHORT, shortlist=7, min_len=9), [of_source], [net] * members)
     ids = found.ext_ids
-    assert all(word < 7 or word in found.ext_ids for word in ids)
+    assert all(word < 7 or word in of_source.ext_ids for word in ids)
     with torch.no_grad():
         encoded = net.encode(as_batch(of_source))
         decoded = net.decode(shift_right(encoded.ext_ids.new_tensor([ids])), encoded)

@@ -15,16 +15,18 @@ from pgn_fairseq.tuning.sweeps import Sweeps
 from pgn_fairseq.tuning.trial import Trial, Validator
 
 
+def validator_of(model, examples):
+    return Validator(model, examples, tqdm(total=0, file=io.StringIO()))
+
+
 def fitted(target, count=40, budget=10_000, **search):
     rng, told, model = random.Random(0), [], echo(**search)
     sources = [[f"w{n}" for n in rng.sample(range(999), 20)] for _ in range(count)]
     examples = [Example(" ".join(words), [" ".join(target(words, n))]) for n, words in enumerate(sources)]
-    with open("/dev/null", "w") as nowhere:
-        progress = tqdm(total=budget, file=nowhere)
-        search = SettingsSearch(Validator(model, examples), progress, told.append)
-        search.try_all(Sweeps(model.spec, [20] * count, [3] * count))
-        progress.close()
-    return search, told, progress.n
+    validator = validator_of(model, examples)
+    search = SettingsSearch(validator, budget, told.append)
+    search.try_all(Sweeps(model.spec, [20] * count, [3] * count))
+    return search, told, validator.progress.n
 
 
 def test_it_finds_how_much_to_read_and_says_what_that_bought():
@@ -52,9 +54,8 @@ def test_a_rule_that_costs_is_turned_off():
     model = echo("a b", no_repeat_ngram_size=1)
     model.spec = replace(model.spec, job="exact")
     examples = [Example(f"a w{n} a b", [f"a w{n} a b"]) for n in range(40)]
-    with tqdm(total=10_000, file=io.StringIO()) as progress:
-        search = SettingsSearch(Validator(model, examples), progress, lambda _: None)
-        search.try_all(Sweeps(model.spec, [4] * 40, [4] * 40))
+    search = SettingsSearch(validator_of(model, examples), 10_000, lambda _: None)
+    search.try_all(Sweeps(model.spec, [4] * 40, [4] * 40))
     assert search.best.settings.no_repeat_ngram_size == 0
 
 
@@ -67,10 +68,9 @@ def test_the_shortest_list_and_the_narrowest_beam_that_lose_nothing_are_taken(mo
         return decode(readings, replace(settings, beam=1, max_len_b=1 if loses else 9))
 
     monkeypatch.setattr(model, "decode", decode_worse_if_too_cheap)
-    validator = Validator(model, [Example(f"a w{n}", [f"a w{n}"]) for n in range(200)])
+    validator = validator_of(model, [Example(f"a w{n}", [f"a w{n}"]) for n in range(200)])
     validator.extend(first := Trial(replace(model.spec.search, beam=5)), 200)
-    with tqdm(total=0, file=io.StringIO()) as progress:
-        settings = cheapest(validator, first, progress, told.append).settings
+    settings = cheapest(validator, first, told.append).settings
     assert (settings.shortlist, settings.beam) == (2000, 2)
     assert "times as fast as with 9,004 words and a beam of 5" in told[0]
 
