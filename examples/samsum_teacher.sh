@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Summaries of dialogues, learnt from no human summary: flan-t5-base writes the targets of 6,000 dialogues, and
-# validation is held out of those. Its makers tuned that teacher on SAMSum, so the score is higher than other jobs can expect.
+# validation is held out of those. Its makers tuned that teacher on SAMSum, so the score is higher
+# than other jobs can expect.
 # The folder holds {train,test}.json.gz. Needs `pip install transformers ctranslate2`.
 source "$(dirname "$0")/recipe.sh"
 

@@ -56,11 +56,9 @@ def unknown_words(vocabulary: Vocabulary, text: str) -> Counter[str]:
 
 def measure(checkpoint: Path, table: Path) -> tuple[dict, float]:
     """The scores, and the share of the references' words outside the vocabulary that the outputs hold."""
-    model, sources, references = (
-        pgn_fairseq.load(checkpoint),
-        list(read_texts(table)),
-        list(read_references(table)),
-    )
+    model = pgn_fairseq.load(checkpoint)
+    sources = list(read_texts(table))
+    references = list(read_references(table))
     outputs, vocabulary = model.generate(sources, **NO_RULES), model.token_search.vocabulary
     wanted = [unknown_words(vocabulary, texts[0]) for texts in references]
     produced = [

@@ -48,7 +48,8 @@ def open_exported(folder: Path, device: str) -> tuple[ModelSpec, Stepper]:
         return manifest.verified(name).read_bytes()
 
     try:
-        spec, pretrained = ModelSpec.from_state(json.loads(read(SPEC)), folder / SPEC), None
+        spec = ModelSpec.from_state(json.loads(read(SPEC)), folder / SPEC)
+        pretrained = None
         if spec.network.pretrained_encoder:
             settings = json.loads(read(PRETRAINED))
             pretrained = FrozenEncoder(read(PRETRAINED_GRAPH), read(PRETRAINED_TOKENIZER), **settings)

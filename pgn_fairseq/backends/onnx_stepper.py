@@ -39,7 +39,9 @@ class OnnxStepper:
     uses_one_core = True
 
     def __init__(self, encoder: bytes, step: bytes, pretrained: FrozenEncoder | None) -> None:
-        self._graphs, self._pretrained, self._encoder = (encoder, step), pretrained, open_session(encoder)
+        self._graphs = (encoder, step)
+        self._pretrained = pretrained
+        self._encoder = open_session(encoder)
         # A graph lacks the inputs that its network does not use.
         self._source_names = {declared.name for declared in self._encoder.get_inputs()}
         self._encoded_names = [declared.name for declared in self._encoder.get_outputs()]
@@ -100,7 +102,8 @@ class _OnnxDecoder:
         self._result_names = [declared.name for declared in session.get_outputs()]
         shapes = {declared.name: declared.shape for declared in session.get_inputs()}
         length = padded_length(max(len(source.ext_ids) for source in sources))
-        ids, first = np.full((count, length), PAD), np.tile(np.arange(length), (count, 1))
+        ids = np.full((count, length), PAD)
+        first = np.tile(np.arange(length), (count, 1))
         for row, source in enumerate(sources):
             ids[row, : len(source.ext_ids)], first[row, : len(source.first)] = source.ext_ids, source.first
 
@@ -157,7 +160,8 @@ class _OnnxDecoder:
         for name in self._of_sources.keys() & {"zeros", "columns"}:
             self._of_sources[name] = self._of_sources[name][:, :1].repeat(slots, 1)
         inputs |= self._of_sources
-        inputs["parents"], inputs["words"] = parents + self._state_starts, words.copy()
+        inputs["parents"] = parents + self._state_starts
+        inputs["words"] = words.copy()
         inputs["read_rows"] = self._read_rows.take(words + self._read_starts)
         inputs["count"] = np.array([min(count, self._column_words.shape[1])], np.int64)
         results = self._session.run(self._result_names, inputs)
@@ -186,14 +190,14 @@ class _OnnxDecoder:
             values[gaps] = values[rows[gaps]]
             self._of_sources[name] = values[: len(rows)]
         self._shape = (0, 0, 0)
-        self._source_ids, self._state_starts = self._source_ids[rows], self._state_starts[rows]
-        self._read_starts, self._column_starts = self._read_starts[rows], self._column_starts[rows]
+        self._source_ids = self._source_ids[rows]
+        self._state_starts = self._state_starts[rows]
+        self._read_starts = self._read_starts[rows]
+        self._column_starts = self._column_starts[rows]
 
     def log_probs_of(self, rows: Ids, words: Ids) -> Floats:
-        probs, columns = (
-            self._results["probs"],
-            self._word_columns[self._source_ids[rows, None], words][:, None],
-        )
+        probs = self._results["probs"]
+        columns = self._word_columns[self._source_ids[rows, None], words][:, None]
         chosen = probs[rows[:, None, None], np.arange(probs.shape[1])[:, None], columns]
         return _log(np.where(columns < 0, np.float32(0), chosen))
 

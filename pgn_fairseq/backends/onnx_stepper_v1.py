@@ -35,7 +35,8 @@ class OnnxStepperV1:
 
     def __init__(self, encoder: bytes, step: bytes, pretrained: FrozenEncoder | None) -> None:
         self._graphs, self._pretrained = (encoder, step), pretrained
-        self._encoder, self.step = open_session(encoder), open_session(with_loop_shape(step))
+        self._encoder = open_session(encoder)
+        self.step = open_session(with_loop_shape(step))
 
     def __reduce__(self) -> tuple[type["OnnxStepperV1"], tuple[bytes, bytes, FrozenEncoder | None]]:
         pretrained = self._pretrained and replace(self._pretrained)  # Without its session.

@@ -46,7 +46,8 @@ class TorchStepper:
         pretrained = torch.zeros(*ext_ids.shape, 0)
         if self.states:
             pretrained = padded((self.states(source.pieces) for source in sources), 0)
-        cases, kinds = padded((s.cases for s in sources), 0), padded((s.kinds for s in sources), 0)
+        cases = padded((s.cases for s in sources), 0)
+        kinds = padded((s.kinds for s in sources), 0)
         batch = Sources(*(_sent(part, device) for part in (ext_ids, cases, pretrained, kinds)))
         first = _sent(padded((source.first for source in sources), 0), device)
         places = prediction.source_places(batch.ext_ids, first, shortlist)

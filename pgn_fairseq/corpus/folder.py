@@ -132,9 +132,9 @@ class PreparedFolder:
             or f"{split}.source.txt" not in self._manifest.files
             or self.source_lang != "src"
         ):
-            references = (
-                [[text] for text in self._decoded(targets)] if targets else [[] for _ in sources.sizes]
-            )
+            if not targets:
+                return [Example(source, []) for source in self._decoded(sources)]
+            references = [[text] for text in self._decoded(targets)]
             return list(map(Example, self._decoded(sources), references))
         lines = [read_lines(self._verified(f"{split}.{side}.txt")) for side in ("source", "target")]
         has_alternatives = self._manifest.version > 1

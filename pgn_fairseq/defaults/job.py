@@ -64,15 +64,15 @@ def derive_job(pairs: TextPairs) -> Job:
 
     sources = [words_of(source) for source, _ in sample]
     targets = [words_of(target) for _, target in sample]
-    source_lengths, target_lengths = list(map(len, sources)), list(map(len, targets))
+    source_lengths = list(map(len, sources))
+    target_lengths = list(map(len, targets))
     length_ratio = median(
         written / max(read, 1) for read, written in zip(source_lengths, target_lengths, strict=True)
     )
     new_words = [set(target).difference(source) for source, target in zip(sources, targets, strict=True)]
     held = 1 - sum(map(len, new_words)) / max(sum(len(set(target)) for target in targets), 1)
-    if held < _OTHER_LANGUAGE_SHARE and (
-        length_ratio >= SUMMARY_LENGTH or _grow_alike(source_lengths, target_lengths)
-    ):
+    leaves_nothing_out = length_ratio >= SUMMARY_LENGTH or _grow_alike(source_lengths, target_lengths)
+    if held < _OTHER_LANGUAGE_SHARE and leaves_nothing_out:
         return Job(TRANSLATION, f"the sources hold only {held:.0%} of the targets' words")
 
     stock = dict(Counter(word for words in new_words for word in words).most_common(_STOCK_WORDS))

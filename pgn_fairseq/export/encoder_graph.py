@@ -48,14 +48,16 @@ class _Encoder(nn.Module):
         """`step_graph` describes the results. A position's share is 1 over the places that its word has."""
         *parts, first, shares = source
         network, encoded = self.network, self.network.encode(Sources(*parts))
-        projected, embed = encoded.states @ self.of_source, network.config.embed_dim
+        projected = encoded.states @ self.of_source
+        embed = network.config.embed_dim
         reads = torch.cat([projected[..., :embed], encoded.cases], -1)
         reads = _SumRows.apply(reads[0] * shares[0], first[0, :, None])[None]
         state = []
         for layer, hidden in enumerate(encoded.bridged.unbind(1)):
             weight, bias = self._folded.gru(layer)[1]
             state += [hidden, hidden @ weight + bias]
-        keys, values = encoded.keys.transpose(1, 2), projected[..., embed:].transpose(1, 2)
+        keys = encoded.keys.transpose(1, 2)
+        values = projected[..., embed:].transpose(1, 2)
         return keys, reads, values, torch.cat(state, -1)
 
 

@@ -41,7 +41,8 @@ class Folded:
         embed = network.config.embed_dim
         # The gate reads the decoder's state, the context and the input.
         if network.gate is None:
-            gate, self._gate_bias = torch.zeros(1, 2 * width + embed), torch.full((1,), _CERTAIN)
+            gate = torch.zeros(1, 2 * width + embed)
+            self._gate_bias = torch.full((1,), _CERTAIN)
         else:
             gate, self._gate_bias = network.gate.weight, network.gate.bias
         self._state_gate, self._context_gate, self._input_gate = _both_ways(gate).split(
@@ -86,7 +87,8 @@ class Folded:
         }
         if network.memory is not None:
             # The first two marks of a position are a one and its coverage, which the memory does not weigh.
-            weight, bias = F.pad(network.memory.weight, (0, 0, 2, 0)), F.pad(network.memory.bias, (2, 0))
+            weight = F.pad(network.memory.weight, (0, 0, 2, 0))
+            bias = F.pad(network.memory.bias, (2, 0))
             parts["memory"] = _projection(weight, bias)
         if network.casing is not None:
             parts["case_hidden"] = _projection(network.casing.hidden.weight[:, : self.width])

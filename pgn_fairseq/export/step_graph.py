@@ -52,10 +52,8 @@ class _Step:
         generated = graph.op("Mul", self._generated(features), p_gen)
         probs = graph.op("Concat", generated, graph.input("zeros", np.float32, "B", "K", "S"), axis=2)
         if self._network.gate is not None:
-            columns, copied = (
-                graph.input("columns", np.int64, "B", "K", "S"),
-                graph.op("Mul", attention, p_copy),
-            )
+            columns = graph.input("columns", np.int64, "B", "K", "S")
+            copied = graph.op("Mul", attention, p_copy)
             probs = graph.op("ScatterElements", probs, columns, copied, axis=2, reduction="add")
         best_probs, best_columns = graph.ops(2, "TopK", probs, graph.input("count", np.int64, 1))
         graph.output("best_probs", np.float32, best_probs)
@@ -95,7 +93,8 @@ class _Step:
         state = graph.op(
             "Gather", graph.input("state", np.float32, "before", 4 * width * layers), self._parents
         )
-        old, new_state = graph.split(state, [width, 2 * width, width] * layers), []
+        old = graph.split(state, [width, 2 * width, width] * layers)
+        new_state = []
         for layer in range(layers):
             hidden, recurred_gates, recurred = old[3 * layer : 3 * layer + 3]
             fed_gates, fed = graph.split(fed, [2 * width, width])
@@ -115,7 +114,8 @@ class _Step:
     def _attention(self, of_state: dict[str, Value], holds: Value, follows: Value) -> Value:  # (B, K, S)
         """A position's marks are a one, its coverage, and the features of `network/memory.py`."""
         graph, network = self._graph, self._network
-        features, width = 0 if network.memory is None else memory.FEATURES, len(network.v)
+        features = 0 if network.memory is None else memory.FEATURES
+        width = len(network.v)
         marks = graph.op(
             "Gather", graph.input("marks", np.float32, "before", 2 + features, "S"), self._parents
         )
@@ -150,7 +150,8 @@ class _Step:
 
     def _cases(self, of_input: dict[str, Value], of_state: dict[str, Value]) -> Value:  # (B, K, cases)
         assert self._network.casing is not None
-        graph, weights = self._graph, _array(self._network.casing.output.weight.repeat(len(CASES), 1).t())
+        graph = self._graph
+        weights = _array(self._network.casing.output.weight.repeat(len(CASES), 1).t())
         hidden = graph.op("Relu", graph.op("Add", of_input["case_hidden"], of_state["case_hidden"]))
         logits = graph.op("Add", graph.op("MatMul", hidden, weights), of_input["cases"])
         square = graph.op("Reshape", logits, ints(0, 0, len(CASES), len(CASES)))

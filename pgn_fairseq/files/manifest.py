@@ -43,7 +43,8 @@ class Manifest:
             raise format.damaged(folder, f"{format.manifest} is not valid JSON") from None
         if not isinstance(details, dict) or details.pop("format", None) != format.name:
             raise format.damaged(folder, f"{format.manifest} does not describe a {format.name}")
-        version, files = details.pop("format_version", None), details.pop("files", None)
+        version = details.pop("format_version", None)
+        files = details.pop("files", None)
         if isinstance(version, int) and version > format.version:
             raise PgnError(
                 f"{path} has format version {version}, and this release reads up to {format.version}. "

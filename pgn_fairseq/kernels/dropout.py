@@ -15,7 +15,9 @@ u32: Any = np.uint32  # Numba widens integer results to 64 bits, so each one is 
 
 @kernel
 def _drop(values: np.ndarray, seed: int, share: float, out: np.ndarray) -> None:
-    width, least, scale = values.shape[1], u32(share * 2.0**32), f32(1 / (1 - share))
+    width = values.shape[1]
+    least = u32(share * 2.0**32)
+    scale = f32(1 / (1 - share))
     for n in prange(len(values)):
         row, kept, first = values[n], out[n], u32(seed + np.int64(n) * width)
         for i in range(width):

@@ -54,21 +54,26 @@ def _forward(
     max_steps, max_length, WIDTH: tl.constexpr,
 ):  # fmt: skip
     example = tl.program_id(0).to(tl.int64)
-    step_count, length = tl.load(steps + example), tl.load(lengths + example)
-    example_keys, example_energies = keys + example * max_length * WIDTH, energies + example * max_length
+    step_count = tl.load(steps + example)
+    length = tl.load(lengths + example)
+    example_keys = keys + example * max_length * WIDTH
+    example_energies = energies + example * max_length
     for step in range(step_count):
         query_row = example * max_steps + step
         start = query_row * max_length
         # Each row of the tile keeps its own running softmax, so threads synchronize only once a step.
-        tops, totals = tl.full([_SCAN_ROWS], _LOWEST, tl.float32), tl.zeros([_SCAN_ROWS], tl.float32)
+        tops = tl.full([_SCAN_ROWS], _LOWEST, tl.float32)
+        totals = tl.zeros([_SCAN_ROWS], tl.float32)
         for first_row in range(0, length, _SCAN_ROWS):
             rows = first_row + tl.arange(0, _SCAN_ROWS)
             covered = tl.load(coverage + start + rows, rows < length, 0)
-            energy, slope = tl.zeros([_SCAN_ROWS], tl.float32), tl.zeros([_SCAN_ROWS], tl.float32)
+            energy = tl.zeros([_SCAN_ROWS], tl.float32)
+            slope = tl.zeros([_SCAN_ROWS], tl.float32)
             for first_column in range(0, WIDTH, _COLUMNS):
                 columns = first_column + tl.arange(0, _COLUMNS)
                 query = _load_vector(queries + query_row * WIDTH, columns, WIDTH)
-                w_c_part, v_part = _load_vector(w_c, columns, WIDTH), _load_vector(v, columns, WIDTH)
+                w_c_part = _load_vector(w_c, columns, WIDTH)
+                v_part = _load_vector(v, columns, WIDTH)
                 tile = _load_tile(example_keys, rows, length, columns, WIDTH)
                 squashed = _squashed(tile, query, covered, w_c_part)
                 energy += tl.sum(squashed * v_part[None, :], 1)
@@ -101,7 +106,8 @@ def _energy_gradients(
     max_steps, max_length,
 ):  # fmt: skip
     example = tl.program_id(0).to(tl.int64)
-    step_count, length = tl.load(steps + example), tl.load(lengths + example)
+    step_count = tl.load(steps + example)
+    length = tl.load(lengths + example)
     example_later = later + example * max_length
     for steps_back in range(step_count):
         start = (example * max_steps + step_count - 1 - steps_back) * max_length
@@ -115,10 +121,8 @@ def _energy_gradients(
         for first in range(0, length, _SPAN):
             span = first + tl.arange(0, _SPAN)
             real = span < length
-            from_later, slope = (
-                tl.load(example_later + span, real, 0),
-                tl.load(slopes + start + span, real, 0),
-            )
+            from_later = tl.load(example_later + span, real, 0)
+            slope = tl.load(slopes + start + span, real, 0)
             grad = tl.load(grad_attention + start + span, real, 0) + from_later
             grad_energy = tl.load(attention + start + span, real, 0) * (grad - mean)
             tl.store(grad_energies + start + span, grad_energy, real)
@@ -166,7 +170,8 @@ def _step_gradients(
     columns = tl.program_id(1) * _COLUMNS + tl.arange(0, _COLUMNS)
     length = tl.where(query_row % max_steps < tl.load(steps + example), tl.load(lengths + example), 0)
     query = _load_vector(queries + query_row * WIDTH, columns, WIDTH)
-    w_c_part, v_part = _load_vector(w_c, columns, WIDTH), _load_vector(v, columns, WIDTH)
+    w_c_part = _load_vector(w_c, columns, WIDTH)
+    v_part = _load_vector(v, columns, WIDTH)
     for_query = tl.zeros([_ROWS, _COLUMNS], tl.float32)
     for_w_c = tl.zeros([_ROWS, _COLUMNS], tl.float32)
     for_v = tl.zeros([_ROWS, _COLUMNS], tl.float32)
@@ -209,9 +214,12 @@ class _CoverageScan(torch.autograd.Function):
         *inputs, attention, coverage, slopes = ctx.saved_tensors
         queries, keys, steps, lengths, _, v = inputs
         (batch, max_steps, width), max_length = queries.shape, keys.size(1)
-        later, grad_energies = v.new_zeros(batch, max_length), torch.empty_like(attention)
-        grad_keys, step_sums = torch.empty_like(keys), v.new_empty(batch, max_steps, 3, width)
-        row_tiles, column_tiles = triton.cdiv(max_length, _ROWS.value), triton.cdiv(width, _COLUMNS.value)
+        later = v.new_zeros(batch, max_length)
+        grad_energies = torch.empty_like(attention)
+        grad_keys = torch.empty_like(keys)
+        step_sums = v.new_empty(batch, max_steps, 3, width)
+        row_tiles = triton.cdiv(max_length, _ROWS.value)
+        column_tiles = triton.cdiv(width, _COLUMNS.value)
         with torch.cuda.device_of(keys):
             _energy_gradients[(batch,)](
                 grad_attention.contiguous(), attention, slopes, steps, lengths, later, grad_energies,
@@ -231,6 +239,7 @@ def attend_all(
     queries: Tensor, keys: Tensor, target_mask: Tensor, source_mask: Tensor, w_c: Tensor, v: Tensor
 ) -> Tensor:
     """`network.attention.all_attention_weights`. Queries and keys may be in half precision."""
-    steps, lengths = target_mask.sum(1, dtype=torch.int32), source_mask.sum(1, dtype=torch.int32)
+    steps = target_mask.sum(1, dtype=torch.int32)
+    lengths = source_mask.sum(1, dtype=torch.int32)
     queries, keys = queries.contiguous(), keys.contiguous()
     return _CoverageScan.apply(queries, keys, steps, lengths, w_c.float(), v.float())

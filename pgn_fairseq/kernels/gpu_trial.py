@@ -61,7 +61,8 @@ def relative_errors(
         return (torch.arange(max(counts)) < torch.tensor(counts)[:, None]).to(device)
 
     batch = len(lengths)
-    queries, keys = drawn(batch, max(steps), width).to(dtype), drawn(batch, max(lengths), width).to(dtype)
+    queries = drawn(batch, max(steps), width).to(dtype)
+    keys = drawn(batch, max(lengths), width).to(dtype)
     inputs = queries, keys, drawn(width), 2 * drawn(width) / width**0.5
     grad_attention = drawn(batch, max(steps), max(lengths))
 

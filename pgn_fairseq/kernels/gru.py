@@ -36,13 +36,14 @@ def _cell(fed: Array, fed_bias: Array, recurred: Array, bias: Array, h: Array, g
     size = len(h)
     for i in range(2 * size):
         gates[i] = sigmoid(fed[i] + fed_bias[i] + recurred[i] + bias[i])
-    reset, update, new, kept = gates[:size], gates[size:], gates[2 * size :], gates[3 * size :]
-    fed, fed_bias, recurred, bias = (
-        fed[2 * size :],
-        fed_bias[2 * size :],
-        recurred[2 * size :],
-        bias[2 * size :],
-    )
+    reset = gates[:size]
+    update = gates[size:]
+    new = gates[2 * size :]
+    kept = gates[3 * size :]
+    fed = fed[2 * size :]
+    fed_bias = fed_bias[2 * size :]
+    recurred = recurred[2 * size :]
+    bias = bias[2 * size :]
     for i in range(size):
         kept[i] = recurred[i] + bias[i]
     for i in range(size):
@@ -57,8 +58,13 @@ def _cell_backward(
 ) -> None:
     """Write the gradients of both products, and leave in `grad_h` the part that bypasses them."""
     size = len(h)
-    reset, update, new, kept = gates[:size], gates[size:], gates[2 * size :], gates[3 * size :]
-    grad_update, grad_new, grad_kept = fed[size:], fed[2 * size :], recurred[2 * size :]
+    reset = gates[:size]
+    update = gates[size:]
+    new = gates[2 * size :]
+    kept = gates[3 * size :]
+    grad_update = fed[size:]
+    grad_new = fed[2 * size :]
+    grad_kept = recurred[2 * size :]
     for i in range(size):
         grad_h[i] += grad_out[i]
     for i in range(size):
@@ -90,9 +96,11 @@ def _forward(
 ) -> None:
     directions, _, size = hidden.shape
     for job in prange(directions * groups):
-        side, members = np.int64(job) // groups, order[np.int64(job) % groups :: groups]
+        side = np.int64(job) // groups
+        members = order[np.int64(job) % groups :: groups]
         live = len(members)
-        h, recurred = np.empty((live, size), np.float32), np.empty((live, 3 * size), np.float32)
+        h = np.empty((live, size), np.float32)
+        recurred = np.empty((live, 3 * size), np.float32)
         for row in range(live):
             _copy(hidden[side, members[row]], h[row])
             outputs[members[row], lengths[members[row]] :, side] = 0
@@ -135,8 +143,10 @@ def _backward(
         side, group = np.int64(job) // groups, np.int64(job) % groups
         members = order[group::groups]
         count, live = len(members), 0
-        grad_h, recurred = np.empty((count, size), np.float32), np.empty((count, 3 * size), np.float32)
-        grad_fed_bias, grad_bias = grad_biases[group, side, 0], grad_biases[group, side, 1]
+        grad_h = np.empty((count, size), np.float32)
+        recurred = np.empty((count, 3 * size), np.float32)
+        grad_fed_bias = grad_biases[group, side, 0]
+        grad_bias = grad_biases[group, side, 1]
         for row in range(count):
             _copy(grad_hidden[side, members[row]], grad_h[row])
         for step in range(lengths[members[0]] - 1, -1, -1):
@@ -175,7 +185,8 @@ class _Gru(torch.autograd.Function):
         inputs = inputs.to(dtype)
         fed = product(inputs, w_input.t(), dtype).view(-1, directions, 3 * size)
         kept = len(inputs) if any(ctx.needs_input_grad) else batch
-        previous, gates = empty(directions, kept, size), empty(directions, kept, 4 * size)
+        previous = empty(directions, kept, size)
+        gates = empty(directions, kept, 4 * size)
         outputs = empty(batch, mask.size(1), directions * size)
         hidden = initial.clone(memory_format=torch.contiguous_format)
         ctx.schedule = _schedule(mask.sum(1), directions)
@@ -191,7 +202,8 @@ class _Gru(torch.autograd.Function):
         directions, count, size = previous.shape
         dtype = inputs.dtype
         grad_hidden = grad_last.clone(memory_format=torch.contiguous_format)
-        grad_fed, grad_recurred = empty(count, directions, 3 * size), empty(directions, count, 3 * size)
+        grad_fed = empty(count, directions, 3 * size)
+        grad_recurred = empty(directions, count, 3 * size)
         grad_biases = torch.zeros(ctx.schedule[-1], directions, 2, 3 * size)
         _backward(
             grad_outputs.contiguous().unflatten(2, (directions, size)), pack(w_hidden), *ctx.schedule,

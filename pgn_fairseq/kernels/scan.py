@@ -84,7 +84,9 @@ def _energy_backward(
 ) -> float:
     """Add to `grad_key`, and to the gradients of query, w_c and v in `sums`. Return the coverage's."""
     width = len(v)
-    grad_query, grad_w_c, grad_v = sums[:width], sums[width:], sums[2 * width :]
+    grad_query = sums[:width]
+    grad_w_c = sums[width:]
+    grad_v = sums[2 * width :]
     grad_covered = f32(0)
     for j in range(width):
         squashed = tanh(key[j] + query[j] + covered * w_c[j])
@@ -162,7 +164,8 @@ class CoverageScan(torch.autograd.Function):
     def backward(ctx: Any, grad_attention: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         saved = ctx.saved_tensors
         (batch, steps, width), keys = saved[0].shape, saved[1]
-        step_sums, grad_keys = empty(batch, steps, 3 * width).zero_(), empty(*keys.shape).zero_()
+        step_sums = empty(batch, steps, 3 * width).zero_()
+        grad_keys = empty(*keys.shape).zero_()
         _backward(grad_attention.contiguous(), *saved, step_sums, grad_keys)
         grad_queries, grad_w_c, grad_v = step_sums.split(width, dim=2)
         return grad_queries, grad_keys, None, None, grad_w_c.sum((0, 1)), grad_v.sum((0, 1))

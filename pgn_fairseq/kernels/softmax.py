@@ -42,7 +42,8 @@ class VocabLogProbs(torch.autograd.Function):
         ctx: Any, features: Tensor, table: Tensor, ids: Tensor, dtype: torch.dtype
     ) -> tuple[Tensor, Tensor]:
         rounded, chunks = features.to(dtype), table.to(dtype).split(CHUNK)
-        gold_logits, (tops, sums) = torch.empty(len(ids)), torch.empty(2, len(chunks), len(ids))
+        gold_logits = torch.empty(len(ids))
+        tops, sums = torch.empty(2, len(chunks), len(ids))
         terms = []
         for index, chunk in enumerate(chunks):
             out = empty(len(ids), len(chunk))
@@ -60,11 +61,12 @@ class VocabLogProbs(torch.autograd.Function):
         features, table, ids, mean_word, scales, *rest = ctx.saved_tensors
         chunks, terms = rest[: len(scales)], rest[len(scales) :]
         grad_features = grad_gold[:, None] * table[ids] + grad_mean[:, None] * mean_word
-        grad_table, from_mean = empty(*table.shape), grad_mean @ features / len(table)
-        columns, factors = features.t().contiguous(), -(grad_gold + grad_mean) * scales
-        for chunk, term, factor, grad_chunk in zip(
-            chunks, terms, factors, grad_table.split(CHUNK), strict=True
-        ):
+        grad_table = empty(*table.shape)
+        from_mean = grad_mean @ features / len(table)
+        columns = features.t().contiguous()
+        factors = -(grad_gold + grad_mean) * scales
+        grad_chunks = grad_table.split(CHUNK)
+        for chunk, term, factor, grad_chunk in zip(chunks, terms, factors, grad_chunks, strict=True):
             grad_features.addcmul_(product(term, chunk, term.dtype), factor[:, None])
             transpose_add(product(columns * factor, term, term.dtype), from_mean, grad_chunk)
         return grad_features, grad_table.index_add_(0, ids, grad_gold[:, None] * features), None, None
@@ -98,7 +100,8 @@ def _best_words(logits: Array, values: Array, ids: Array) -> None:
                 if block[i] > values[n, last]:
                     place = last
                     while place and values[n, place - 1] < block[i]:
-                        values[n, place], ids[n, place] = values[n, place - 1], ids[n, place - 1]
+                        values[n, place] = values[n, place - 1]
+                        ids[n, place] = ids[n, place - 1]
                         place -= 1
                     values[n, place], ids[n, place] = block[i], first + i
 

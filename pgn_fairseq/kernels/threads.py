@@ -66,7 +66,8 @@ class Watcher(threading.Thread):
         self.note_use()
 
     def note_use(self) -> None:
-        self._leader, self._last_use = threading.get_native_id(), time.monotonic()
+        self._leader = threading.get_native_id()
+        self._last_use = time.monotonic()
         if not self._in_use.is_set():
             self._in_use.set()
 

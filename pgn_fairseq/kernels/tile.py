@@ -88,13 +88,12 @@ def multiply_rows(a: np.ndarray, rows: int, panels: np.ndarray, out: np.ndarray,
     """`out[:rows] (+)= a[:rows] @ b`, for contiguous arrays and `panels = pack(b)`."""
     a_row, out_row, depth = a.strides[0], out.strides[0], a.shape[1]
     for index in range(len(panels)):
-        panel, columns = panels[index].ctypes.data, out.shape[1] - index * PANEL
+        panel = panels[index].ctypes.data
+        columns = out.shape[1] - index * PANEL
         for first in range(0, rows, TILE_ROWS):
-            left, inputs, outputs = (
-                rows - first,
-                a[first].ctypes.data,
-                out[first, index * PANEL :].ctypes.data,
-            )
+            left = rows - first
+            inputs = a[first].ctypes.data
+            outputs = out[first, index * PANEL :].ctypes.data
             if left > TILE_ROWS // 2:
                 _full_tile(inputs, a_row, panel, depth, outputs, out_row, left, columns, add)
             else:

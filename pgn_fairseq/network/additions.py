@@ -69,7 +69,8 @@ class PointerGenerator(PaperNetwork):
     # After the attention: the word memory, and the source's cases of the previous word
 
     def decode(self, previous_ext_ids: Tensor, encoded: Encoded) -> Decoded:
-        decoded, holds = super().decode(previous_ext_ids, encoded), _holds(previous_ext_ids, encoded)
+        decoded = super().decode(previous_ext_ids, encoded)
+        holds = _holds(previous_ext_ids, encoded)
         attention = decoded.attention
         if self.memory is not None:
             bias = memory.memory_bias(self.memory(decoded.states), self.all_ages(holds))
@@ -85,7 +86,9 @@ class PointerGenerator(PaperNetwork):
     ) -> tuple[Decoded, DecoderState]:
         """The coverage sums the attention as it was before the memory weighed it."""
         decoded, next_state = super().step(previous_ext_ids, encoded, state)
-        holds, attention, age = _holds(previous_ext_ids, encoded), decoded.attention, state.age
+        holds = _holds(previous_ext_ids, encoded)
+        attention = decoded.attention
+        age = state.age
         if self.memory is not None:
             age = memory.aged(age, holds)
             bias = memory.memory_bias(self.memory(decoded.states), age)

@@ -33,9 +33,8 @@ class TokenLosses(NamedTuple):
 
     def total(self, label_smoothing: float, coverage_weight: float) -> Tensor:
         """Label smoothing moves part of the target to generating any word, so it restrains copying too."""
-        total = (
-            (1 - label_smoothing) * self.nll.sum() + label_smoothing * self.uniform.sum() + self.case.sum()
-        )
+        words = (1 - label_smoothing) * self.nll.sum() + label_smoothing * self.uniform.sum()
+        total = words + self.case.sum()
         return total + coverage_weight * self.coverage.sum() if coverage_weight else total
 
 
@@ -66,8 +65,10 @@ def token_losses(
     def of_real_tokens(values: Tensor) -> Tensor:
         return values.flatten(0, 1).index_select(0, rows)
 
-    examples, steps = rows // target_ext_ids.size(1), rows % target_ext_ids.size(1)
-    real, gold = Decoded(*map(of_real_tokens, decoded)), target_ext_ids[examples, steps]
+    examples = rows // target_ext_ids.size(1)
+    steps = rows % target_ext_ids.size(1)
+    real = Decoded(*map(of_real_tokens, decoded))
+    gold = target_ext_ids[examples, steps]
     features, gate = network.read_out(real.inputs, real.states, of_real_tokens(context))
     generated, mean_generated = network.vocab_log_probs(features, unknown_as_unk(gold, network.vocab_size))
     holds_gold = sources.ext_ids[examples] == gold[:, None]

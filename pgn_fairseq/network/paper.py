@@ -34,11 +34,14 @@ class PaperNetwork(nn.Module):
         self.encoder = nn.ModuleList(
             nn.GRU(size, hidden, batch_first=True, bidirectional=True) for size in self._layer_input_sizes
         )
-        self.bridge_forward, self.bridge_backward = nn.LayerNorm(hidden), nn.LayerNorm(hidden)
+        self.bridge_forward = nn.LayerNorm(hidden)
+        self.bridge_backward = nn.LayerNorm(hidden)
 
     def build_decoder(self) -> None:
-        config, embed, width = self.config, self.config.embed_dim, 2 * self.config.hidden_dim
-        attention_dim, output_dim = config.attention_dim or width, config.untied_output_dim or embed
+        config = self.config
+        embed, width = config.embed_dim, 2 * config.hidden_dim
+        attention_dim = config.attention_dim or width
+        output_dim = config.untied_output_dim or embed
         self.decoder = nn.ModuleList(
             nn.GRU(size, width, batch_first=True) for size in self._layer_input_sizes
         )

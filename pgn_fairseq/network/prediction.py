@@ -59,7 +59,8 @@ def predict(
         case_logits = torch.zeros_like(gate[..., None])
     else:
         case_logits = network.casing(decoded.states, decoded.inputs, decoded.previous_cases)
-    offset, log_copy_gate = F.logsigmoid(gate) - network.log_normalizer(logits), F.logsigmoid(-gate)
+    offset = F.logsigmoid(gate) - network.log_normalizer(logits)
+    log_copy_gate = F.logsigmoid(-gate)
     return Prediction(logits, offset, log_copy_gate, decoded.attention, case_logits)
 
 

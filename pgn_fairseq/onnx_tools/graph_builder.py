@@ -66,7 +66,8 @@ class GraphBuilder:
         whole, column_scales = int8.rounded(weights, 0, int8.PRODUCT_LEVELS)
         # Each row is rounded by its own largest value, so that it does not depend on the rest of the batch.
         largest = self.op("ReduceMax", self.op("Abs", inputs), axes=[-1])
-        step, zero = np.array(1 / _INPUT_LEVELS, np.float32), np.array(_INPUT_LEVELS + 1, np.uint8)
+        step = np.array(1 / _INPUT_LEVELS, np.float32)
+        zero = np.array(_INPUT_LEVELS + 1, np.uint8)
         rounded = self.op("QuantizeLinear", self.op("Div", inputs, largest), step, zero)
         sums = self.op(
             "Cast", self.op("MatMulInteger", rounded, chosen(whole), zero), to=onnx.TensorProto.FLOAT

@@ -20,7 +20,9 @@ def features(decoding: Decoding) -> dict[str, float]:
     """Stored calibrations refer to these by name, so a feature may be added but never changed."""
     source, hypothesis = decoding.source.ext_ids, decoding.outputs[0].hypothesis
     output, log_probs = hypothesis.ext_ids, hypothesis.log_probs
-    in_source, pairs, size = set(source), set(pairwise(source)), len(decoding.source.vocabulary.words)
+    in_source = set(source)
+    pairs = set(pairwise(source))
+    size = len(decoding.source.vocabulary.words)
     return {
         "mean_log_prob": hypothesis.total / len(output),
         "mean_prob": sum(map(math.exp, log_probs)) / len(output),

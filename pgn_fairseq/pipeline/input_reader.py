@@ -88,7 +88,8 @@ class InputReader:
         head, body, tail = layout.framed(text)
         for block in blocks(body) if layout.keeps_lines else [Block("", body.strip())]:
             # One space before a text is a slip, and no indentation.
-            before, running = "" if block.before == " " else block.before, block.text
+            before = "" if block.before == " " else block.before
+            running = block.text
             if not self._knows_line_breaks:
                 running = _LINE_BREAK_WITH_SPACES.sub(" ", running)
             sentences = layout.sentences(running)

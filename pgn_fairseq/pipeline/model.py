@@ -150,7 +150,8 @@ class Model:
         warnings = warnings_for(tokenized, decodings, outputs[0].text, self.spec, settings)
         expected = confidence(self.spec.confidence, decodings, warnings) if self.spec.confidence else None
         if (expected or 0) < settings.min_confidence:
-            outputs, warnings = [outputs[0]._replace(text="")], [*warnings, "low_confidence"]
+            outputs = [outputs[0]._replace(text="")]
+            warnings = [*warnings, "low_confidence"]
         return Result(outputs, tokenized.truncated, expected, warnings)
 
     def _output(

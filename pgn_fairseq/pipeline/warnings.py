@@ -74,9 +74,9 @@ def _drops_a_literal(
     """This compares texts and not tokens, so it also sees what was truncated, or glued in the output."""
     if not settings.kinds_to_keep:
         return False
-    source = plain(tokenized.text).removeprefix(
-        spec.layout.lead(plain(tokenized.text)) if spec.layout else ""
-    )
+    source = plain(tokenized.text)
+    if spec.layout:
+        source = source.removeprefix(spec.layout.lead(source))
     if decodings[0].source.vocabulary.tokenizer.options.lowercase:
         source = source.lower()
     written = plain(output).removeprefix(plain(settings.prefix))

@@ -106,7 +106,8 @@ class Data:
                 pairs, words = self._whole(split)
             else:
                 lexicon = Lexicon(SPECIAL_WORDS)
-                pairs, words = self.read(self.parts(split), lexicon, settings), lexicon.all_words()
+                pairs = self.read(self.parts(split), lexicon, settings)
+                words = lexicon.all_words()
             reader = tokenizer_from_settings(settings)
             pairs = cut_sources(pairs, source_cut, side, words, reader)
             self._profiles[key] = CorpusProfile(pairs, full_pairs(pairs, self.path), words, reader)

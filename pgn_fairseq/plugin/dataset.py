@@ -49,7 +49,8 @@ class PairDataset(FairseqDataset):
 
     def check_areas(self, name: str) -> None:
         """Refuse a pair whose attention, which is target length by source length, is too large to hold."""
-        sources, targets = self._source_sizes[self._members] - 1, self._target_sizes[self._members] - 1
+        sources = self._source_sizes[self._members] - 1
+        targets = self._target_sizes[self._members] - 1
         too_large = np.flatnonzero(sources * targets > MAX_PAIR_AREA)
         if len(too_large):
             n = too_large[0]

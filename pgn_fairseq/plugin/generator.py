@@ -92,9 +92,8 @@ class Generator:
         alignment = None
         if self._alignment:
             attention = torch.from_numpy(np.stack([weights for weights, _ in hypothesis.attention]))
-            extract = (
-                utils.extract_soft_alignment if self._alignment == "soft" else utils.extract_hard_alignment
-            )
+            is_soft = self._alignment == "soft"
+            extract = utils.extract_soft_alignment if is_soft else utils.extract_hard_alignment
             alignment = extract(attention, source[source != PAD].cpu(), ids, PAD, EOS)
         return {
             "tokens": ids,

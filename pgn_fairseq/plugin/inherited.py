@@ -35,7 +35,8 @@ class Origin:
         if args.restore_file != LAST:
             if args.finetune_from_model:
                 raise PgnError("--restore-file and --finetune-from-model rule each other out. Give one.")
-            name, path = "restore_file", args.restore_file.replace(".pt", suffixed)
+            name = "restore_file"
+            path = args.restore_file.replace(".pt", suffixed)
         elif last.exists():
             return cls(Checkpoint.read(last), resumed=True, in_save_dir=True)
         else:

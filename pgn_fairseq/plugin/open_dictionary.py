@@ -25,7 +25,8 @@ class OpenDictionary(Dictionary):
     def fill(self, vocabulary: list[str]) -> None:
         """This works in place, since fairseq-generate takes the dictionary before it opens the checkpoint."""
         self.lexicon = Lexicon(vocabulary)
-        self.symbols, self.count = self.lexicon.vocabulary, [1] * len(vocabulary)
+        self.symbols = self.lexicon.vocabulary
+        self.count = [1] * len(vocabulary)
         self.indices = {word: index for index, word in enumerate(vocabulary)}
 
     def add_symbol(self, word: str, n: int = 1, overwrite: bool = False) -> int:

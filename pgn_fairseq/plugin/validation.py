@@ -104,7 +104,8 @@ def _json_object(cfg: DictConfig, name: str) -> dict[str, Any]:
 
 
 def _outer_tokenizer(cfg: DictConfig) -> OuterTokenizer:
-    name, settings = cfg.eval_bleu_detok, _json_object(cfg, "eval_bleu_detok_args")
+    name = cfg.eval_bleu_detok
+    settings = _json_object(cfg, "eval_bleu_detok_args")
     if name not in encoders.TOKENIZER_REGISTRY:
         known = ", ".join(encoders.TOKENIZER_REGISTRY)
         raise PgnError(f"--eval-bleu-detok is {name}, but must be one of {known}.")

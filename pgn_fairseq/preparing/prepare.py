@@ -154,10 +154,9 @@ def _tokenizer(
     if config.literals is not None:
         literals = parse_kinds(config.literals)
     elif name != "char":
-        # In a JSON text, keys such as "time_range" are structure, and must not count as literals.
-        texts = (
-            [(source, json_tokens.values_text(target)) for source, target in pairs] if writes_json else pairs
-        )
+        texts = pairs
+        if writes_json:  # Keys such as "time_range" are structure, and must not count as literals.
+            texts = [(source, json_tokens.values_text(target)) for source, target in pairs]
         literals = whole_literals(texts, derive_job(pairs).kind)
         if split_kinds := [kind for kind in KINDS if kind not in literals]:
             tell(f"The targets take these literals apart, so they stay in pieces: {', '.join(split_kinds)}.")

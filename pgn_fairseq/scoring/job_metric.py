@@ -16,7 +16,9 @@ METRIC_NAMES = {SUMMARY: "the mean of ROUGE-2 and -L", TRANSLATION: "BLEU", EXAC
 class JobMetric:
     def __init__(self, job: str, references: list[list[str]], lowercase: bool = False) -> None:
         """`references` decide how BLEU finds words. `lowercase` is for a model that writes no capitals."""
-        self.job, self.name, self._lowercase = job, METRIC_NAMES[job], lowercase
+        self.job = job
+        self.name = METRIC_NAMES[job]
+        self._lowercase = lowercase
         self._bleu = None
         if job == TRANSLATION:
             self._bleu = bleu.bleu_metric(bleu.bleu_tokenizer(references), lowercase)

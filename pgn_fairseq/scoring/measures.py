@@ -58,14 +58,14 @@ class _ExampleCounter:
 
     def __call__(self, example: tuple[Sequence[str], list[str]]) -> list[dict[str, Sequence[float]]]:
         outputs, references = example
-        rows = [self._own_rows(output, references) for output in outputs]
+        rows = [self._rows_without_sacrebleu(output, references) for output in outputs]
         for key, metric in self.sacrebleu_metrics().items():
             statistics = bleu.statistics_of_outputs(metric, outputs, references)
             for row, counts in zip(rows, statistics, strict=True):
                 row[key] = tuple(counts)
         return rows
 
-    def _own_rows(self, output: str, references: list[str]) -> dict[str, Sequence[float]]:
+    def _rows_without_sacrebleu(self, output: str, references: list[str]) -> dict[str, Sequence[float]]:
         rows: dict[str, Sequence[float]] = {
             key: (score,) for key, score in all_rouge_scores(output, references).items()
         }

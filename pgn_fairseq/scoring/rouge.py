@@ -61,7 +61,8 @@ class _Reference:
     def __init__(self, text: str) -> None:
         words = _stems(text)
         self.length = len(words)
-        self.unigrams, self.bigrams = Counter(words), Counter(pairwise(words))
+        self.unigrams = Counter(words)
+        self.bigrams = Counter(pairwise(words))
         self._places: dict[str, int] = {}  # For each word, a bit mask of its positions.
         for place, word in enumerate(words):
             self._places[word] = self._places.get(word, 0) | 1 << place

@@ -67,7 +67,8 @@ class _Search:
         beams, decoder, beam = self._beams, self._decoder, self._settings.beam
         count = min(beam + _SPARE_WORDS, _LONGEST_LIST)
         rows = np.arange(len(self._queries))
-        slots, words = np.zeros((len(rows), 1), np.int64), np.full((len(rows), 1), EOS)
+        slots = np.zeros((len(rows), 1), np.int64)
+        words = np.full((len(rows), 1), EOS)
         while len(rows):
             top_words, cases = decoder.step(slots, words, count)
             beams.add_cases(cases)
@@ -94,7 +95,8 @@ class _Search:
         """Choose for these rows, and finish the hypotheses that end."""
         candidates = self._ranker.candidates(rows, top_words, must_end)
         chosen = self._choose(candidates)
-        row_size, columns = candidates.words.size // len(rows), candidates.words.shape[2]
+        row_size = candidates.words.size // len(rows)
+        columns = candidates.words.shape[2]
         places = chosen.going_on
         if chosen.is_real is not None:
             places = np.where(chosen.is_real, places, places[:, :1])

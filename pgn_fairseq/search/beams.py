@@ -68,7 +68,9 @@ class Beams:
 
     def keep(self, rows: Ids) -> None:
         """Go on with these rows only. This follows `extend`."""
-        self.query_ids, self.totals, self.words = self.query_ids[rows], self.totals[rows], self.words[rows]
+        self.query_ids = self.query_ids[rows]
+        self.totals = self.totals[rows]
+        self.words = self.words[rows]
         self._row_starts = self._row_starts[: len(rows)]
         self._steps[-1] = _Step(self._steps[-1].parents[rows], self._steps[-1].log_probs[rows])
         if self._coverage is not None:

@@ -44,8 +44,10 @@ class CandidateRanker:
         self._caps = np.maximum(self._most, prefix_lengths)
         # These four lengths let most steps skip the tests for single rows.
         # From the first to the second, no row has a word forced on it, by a prefix or by the length cap.
-        self._free_from, self._free_until = int(prefix_lengths.max()), int(self._caps.min())
-        self._all_may_end_from, self._any_may_end_from = int(self._least.max()), int(self._least.min())
+        self._free_from = int(prefix_lengths.max())
+        self._free_until = int(self._caps.min())
+        self._all_may_end_from = int(self._least.max())
+        self._any_may_end_from = int(self._least.min())
         self._has_literals = any(query.keeping for query in queries)
 
         # One cost for each control symbol, and a last one for all other words.
@@ -65,7 +67,9 @@ class CandidateRanker:
         if settings.coverage_penalty:
             bases = bases - settings.length_divisor(length + 1) * beams.coverage_penalties()
         if len(rows) < len(query_ids):
-            query_ids, written, bases = query_ids[rows], written[rows], bases[rows]
+            query_ids = query_ids[rows]
+            written = written[rows]
+            bases = bases[rows]
 
         costs = self._costs if length >= self._any_may_end_from else self._costs_without_end
         totals = bases[..., None] + (log_probs - costs.take(words, mode="clip"))
@@ -110,20 +114,21 @@ class CandidateRanker:
                     candidates.forced[index] = prefix[length]
         if not len(indices := np.flatnonzero(candidates.forced >= 0)):
             return
-        rows, words = candidates.rows[indices], candidates.forced[indices, None]
+        rows = candidates.rows[indices]
+        words = candidates.forced[indices, None]
         log_probs = np.maximum(self._decoder.log_probs_of(rows, words)[..., 0], _LEAST_LOG_PROB)
-        candidates.words, candidates.log_probs = candidates.words.copy(), candidates.log_probs.copy()
-        candidates.words[indices], candidates.totals[indices], candidates.unlisted[indices] = (
-            PAD,
-            -np.inf,
-            -np.inf,
-        )
+        candidates.words = candidates.words.copy()
+        candidates.log_probs = candidates.log_probs.copy()
+        candidates.words[indices] = PAD
+        candidates.totals[indices] = -np.inf
+        candidates.unlisted[indices] = -np.inf
         candidates.words[indices, :, 0], candidates.log_probs[indices, :, 0] = words, log_probs
         candidates.totals[indices, :, 0] = beams.totals[rows] + log_probs
 
     def _add_missing_literals(self, candidates: Candidates, bases: Floats) -> None:
         """List each literal that a hypothesis still owes, with a bonus. It may not end while it owes any."""
-        beams, queries = self._beams, [self._beams.queries[n] for n in self._beams.query_ids[candidates.rows]]
+        beams = self._beams
+        queries = [beams.queries[n] for n in beams.query_ids[candidates.rows]]
         width = max(len(query.keeping.words) if query.keeping else 0 for query in queries)
         if not width:
             return

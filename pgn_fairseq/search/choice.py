@@ -63,7 +63,9 @@ def _top(totals: Floats, width: int) -> tuple[Ids, Floats]:
 def _ask_rules(candidates: Candidates, index: int, allows: Allows, width: int) -> bool:
     """Ask about a row's doubtful candidates, best first, until `width` can go on. True if any was refused."""
     assert candidates.doubtful is not None
-    totals, doubtful, words = candidates.totals[index], candidates.doubtful[index], candidates.words[index]
+    totals = candidates.totals[index]
+    doubtful = candidates.doubtful[index]
+    words = candidates.words[index]
     going_on, refused = 0, False
     for place in (-totals.ravel()).argsort(kind="stable").tolist():
         slot, column = divmod(place, totals.shape[1])
@@ -88,7 +90,9 @@ def diverse_siblings(candidates: Candidates, allows: Allows, settings: SearchSet
 def diverse_groups(candidates: Candidates, allows: Allows, settings: SearchSettings) -> BeamChoice:
     """Each group pays for the words that earlier groups took at this step (Vijayakumar et al. 2016)."""
     _, too_short = _ranks_among_siblings(candidates, allows, 2 * settings.beam)
-    totals, words, width = candidates.totals, candidates.words, settings.beam // settings.diverse_beam_groups
+    totals = candidates.totals
+    words = candidates.words
+    width = settings.beam // settings.diverse_beam_groups
     # Hypotheses that are still too few to share out, as at the first step, serve every group.
     is_shared_out = (totals > -np.inf).any(2).sum(1) == settings.beam
     slot_groups = np.arange(totals.shape[1]) // width
@@ -140,7 +144,8 @@ def samples(
         is_forced = candidates.forced is not None and candidates.forced[index] >= 0
         drawing = [0] * settings.beam if is_first[index] and not is_forced else range(slots)
         for number, slot in enumerate(drawing):
-            totals, words = candidates.totals[index, slot].copy(), candidates.words[index, slot]
+            totals = candidates.totals[index, slot].copy()
+            words = candidates.words[index, slot]
             while totals.max() > -np.inf:
                 column = 0 if is_forced else _draw(totals, settings, generators[index])
                 is_doubtful = candidates.doubtful is not None and candidates.doubtful[index, slot, column]

@@ -82,6 +82,6 @@ class Rulebook:
     def _lead_tokens(self, source: Source) -> int:
         """How many tokens at the start name the task, as a language tag does."""
         layout = self._spec.layout
-        return (
-            len(self._vocabulary.tokenizer.encode(layout.lead(source.text))) if layout and layout.leads else 0
-        )
+        if not layout or not layout.leads:
+            return 0
+        return len(self._vocabulary.tokenizer.encode(layout.lead(source.text)))

@@ -162,7 +162,9 @@ class RequestQueue:
 
     def __init__(self, model: Model, limits: Limits) -> None:
         self._model, self._limits = model, limits
-        self._quick_requests, self._many_parts, self._slow_parts = _Lane(model), _Lane(model), _Lane(model)
+        self._quick_requests = _Lane(model)
+        self._many_parts = _Lane(model)
+        self._slow_parts = _Lane(model)
 
     @property
     def is_decoding(self) -> bool:

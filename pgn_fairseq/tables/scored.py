@@ -120,9 +120,8 @@ def _drop_blank_last_lines(files: list[_Read]) -> None:
     """Drop a text file's blank lines past the end of the shortest file, since they misalign nothing."""
     shortest = min(len(file.rows) for file in files)
     for table, rows in files:
-        if table.format == "text" and not any(
-            text.strip() for row in rows[shortest:] for text in row.texts[0]
-        ):
+        surplus = (text for row in rows[shortest:] for text in row.texts[0])
+        if table.format == "text" and not any(map(str.strip, surplus)):
             del rows[shortest:]
 
 

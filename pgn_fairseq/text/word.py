@@ -143,7 +143,8 @@ class WordTokenizer(Tokenizer):
                 first_run = _run_of(first_chunk) if first_chunk else None
             else:
                 kind = _kind_of_literal(stretch.kind)
-                first_run, after_spaces = _Run([as_token(stretch.text)], kind, kind), []
+                first_run = _Run([as_token(stretch.text)], kind, kind)
+                after_spaces = []
             if first_run:
                 if touching:
                     _add_touching(tokens, last, first_run)

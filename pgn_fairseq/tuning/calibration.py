@@ -73,7 +73,8 @@ def _fit(
         coefficients += inverse @ (features.T @ (quality - expected) - ridge @ coefficients)
 
     # One Newton step takes an output out of the fit. For the linear fit that is exact.
-    sums, leverage = features @ coefficients, np.einsum("ij,jk,ik->i", features, inverse, features)
+    sums = features @ coefficients
+    leverage = np.einsum("ij,jk,ik->i", features, inverse, features)
     without = sums - leverage * (quality - predicted(sums)) / np.maximum(1 - slopes * leverage, 1e-6)
     return coefficients, predicted(without)
 

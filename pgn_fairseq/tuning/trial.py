@@ -43,7 +43,8 @@ class Validator:
         tokenized_inputs = [
             model.read(e.source, "a validation text", trial.settings) for e in self.examples[start:stop]
         ]
-        decodings, references = model.decode(tokenized_inputs, trial.settings), self._references[start:stop]
+        decodings = model.decode(tokenized_inputs, trial.settings)
+        references = self._references[start:stop]
         outputs = [
             model.result(*pair, trial.settings).text for pair in zip(tokenized_inputs, decodings, strict=True)
         ]
@@ -62,7 +63,8 @@ class Validator:
 
     def gain(self, new: "Trial", old: "Trial") -> tuple[float, float]:
         """The gain on the examples that `new` has decoded, and its bootstrap standard error."""
-        new_rows, old_rows = np.array(new.rows), np.array(old.rows[: len(new.rows)])
+        new_rows = np.array(new.rows)
+        old_rows = np.array(old.rows[: len(new.rows)])
         resamples = np.random.default_rng(0).integers(len(new_rows), size=(_RESAMPLES, len(new_rows)))
         gains = [self.score(new_rows[drawn]) - self.score(old_rows[drawn]) for drawn in resamples]
         return self.score(new_rows) - self.score(old_rows), float(np.std(gains))

@@ -15,7 +15,8 @@ _FEW_WORDS = 2  # A longer reference is compared word by word, since marked lett
 def marked_difference(output: str, reference: str) -> tuple[str, str]:
     """`del` holds what only the output has, and `ins` what only the reference has."""
     unit = _CHARACTER if len(reference.split()) <= _FEW_WORDS else _WORD
-    output_units, reference_units = unit.findall(output), unit.findall(reference)
+    output_units = unit.findall(output)
+    reference_units = unit.findall(reference)
     shown_output, shown_reference = "", ""
     matcher = SequenceMatcher(None, output_units, reference_units, autojunk=False)
     for change, output_start, output_end, reference_start, reference_end in matcher.get_opcodes():

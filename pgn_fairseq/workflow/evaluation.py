@@ -63,7 +63,8 @@ def evaluate(model: "Model", folder: PreparedFolder) -> Evaluation:
     sources = [example.source for example in examples]
     references = [list(map(single_spaced, example.references)) for example in examples]
     results = list(tqdm(model.results(sources), f"decoding {split}", len(sources), leave=False, disable=None))
-    outputs, confidences = [result.text for result in results], [result.confidence for result in results]
+    outputs = [result.text for result in results]
+    confidences = [result.confidence for result in results]
 
     job = model.spec.job
     lowercase = model.tokenizer.options.lowercase

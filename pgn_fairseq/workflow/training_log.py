@@ -52,7 +52,8 @@ class TrainingLog:
             epoch.valid_loss = _loss(values, tag)
             epoch.scores = {job: float(values[key]) for job, key in _LOGGED_AS.items() if key in values}
         elif tag == "train":
-            epoch.train_loss, epoch.seconds = _loss(values, tag), float(values.get("train_train_wall", 0))
+            epoch.train_loss = _loss(values, tag)
+            epoch.seconds = float(values.get("train_train_wall", 0))
             return epoch
         return None
 

@@ -73,8 +73,8 @@ def test_objects_in_json_lines_are_learnt_with_their_lists_and_nesting(scratch):
     assert "job: exact (the targets are JSON objects)" in finished.log
     assert finished.logged("valid", "exact")[-1] == 100
     new = [record(rng) for _ in range(9)]
-    assert list(map(json.loads, model.generate(own["source"] for own in new))) == [
-        own["target"] for own in new
+    assert list(map(json.loads, model.generate(row["source"] for row in new))) == [
+        row["target"] for row in new
     ]
 
 

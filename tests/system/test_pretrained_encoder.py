@@ -38,11 +38,13 @@ def saved(kind, folder="encoder"):
     transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, unk_token="[UNK]").save_pretrained(
         folder
     )
-    own = (
+    of_kind = (
         {"d_kv": 8, "d_ff": 16} if kind == "t5" else {"intermediate_size": 16, "max_position_embeddings": 20}
     )
     torch.manual_seed(0)
-    model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **SIZES, **own)).eval()
+    model = transformers.AutoModel.from_config(
+        transformers.AutoConfig.for_model(kind, **SIZES, **of_kind)
+    ).eval()
     model.save_pretrained(folder)
     return model.get_encoder() if kind == "t5" else model
 
@@ -53,8 +55,17 @@ def test_a_tokens_state_is_the_mean_over_its_pieces_in_a_text_of_any_length(kind
     opening = [2] * (kind != "t5")
     with torch.no_grad():
         layers = model(torch.tensor([[*opening, 4, 5, 6, 8, 7, 3]]), output_hidden_states=True).hidden_states
-    own = torch.cat([torch.layer_norm(layer[0, len(opening) :], [16]) for layer in layers[1:]], 1).numpy()
-    expected = [own[0], own[1:3].mean(0), own[3], 0 * own[0], own[4], 0 * own[0]]
+    by_piece = torch.cat(
+        [torch.layer_norm(layer[0, len(opening) :], [16]) for layer in layers[1:]], 1
+    ).numpy()
+    expected = [
+        by_piece[0],
+        by_piece[1:3].mean(0),
+        by_piece[3],
+        0 * by_piece[0],
+        by_piece[4],
+        0 * by_piece[0],
+    ]
     assert encoder.states(["the", " cats", ",", "\n", "sat"]) == pytest.approx(np.array(expected), abs=1e-4)
     long = encoder.states([" the", " cat", " sat"] * 400)
     assert long.shape == (1201, 32) and long[:-1].std(1) == pytest.approx(1, abs=0.01)

@@ -15,7 +15,8 @@ from pgn_fairseq.text.symbols import EOS
 def no_bans(bans: Sequence[str], source: Source, prefix: Sequence[str]) -> Rule:
     """Bans hold on the text, however tokens spell it. They do not apply to the user's `prefix`."""
     patterns = [_pattern(ban) for ban in bans]
-    tokenizer, source_text = source.vocabulary.tokenizer, caseless(source.text)
+    tokenizer = source.vocabulary.tokenizer
+    source_text = caseless(source.text)
     # "cat" may be the start of the source's "catalog", and is then judged when the word is complete.
     may_grow = [
         tokenizer.splits_words and bool(regex.search(_phrase(ban) + SPACED_LETTER, source_text))
@@ -25,9 +26,10 @@ def no_bans(bans: Sequence[str], source: Source, prefix: Sequence[str]) -> Rule:
     def allows(written: tuple[int, ...], word: int) -> bool:
         ids = written if word == EOS else (*written, word)
         pieces = tokenizer.pieces([*prefix, *map(source.word, ids[len(prefix) :])])
-        text, own_start = caseless("".join(pieces)), len(caseless("".join(pieces[: len(prefix)])))
+        text = caseless("".join(pieces))
+        prefix_end = len(caseless("".join(pieces[: len(prefix)])))
         return not any(
-            match.end() > own_start and not (grows and word != EOS and match.end() == len(text))
+            match.end() > prefix_end and not (grows and word != EOS and match.end() == len(text))
             for pattern, grows in zip(patterns, may_grow, strict=True)
             for match in pattern.finditer(text, overlapped=True)
         )

@@ -141,9 +141,8 @@ class _FromSource:
         if not self._guard.numbers:
             return True
         for number in self._guard.numbers.find(text):
-            may_grow = (
-                not ended and len(text) - number.end <= 1 and text[number.start :].lower() in self._starts
-            )
+            is_last = len(text) - number.end <= 1
+            may_grow = not ended and is_last and text[number.start :].lower() in self._starts
             if not may_grow and number.text not in self._numbers:
                 return False
         return True
@@ -155,9 +154,8 @@ class _FromSource:
             word = caseless(match[0])
             if self._guard.guards(word) and word not in self._words:
                 may_grow = self._tokenizer.splits_words and not ended and match.end() == len(text)
-                if not (
-                    may_grow and any(w.startswith(word) for w in self._words | self._guard.function_words)
-                ):
+                allowed = self._words | self._guard.function_words if may_grow else ()
+                if not any(longer.startswith(word) for longer in allowed):
                     return False
         return True
 
@@ -174,7 +172,8 @@ class _FromSource:
     def _starts(self) -> set[str]:
         """The unfinished numbers that an output holds while it copies one of the source token by token."""
         assert self._guard.numbers
-        text, ends = self._source.text, set(accumulate(map(len, self._source.pieces)))
+        text = self._source.text
+        ends = set(accumulate(map(len, self._source.pieces)))
         return {
             part.lower()
             for number in self._guard.numbers.find(text)

@@ -101,7 +101,8 @@ class Scanner:
         self._position = position
 
     def _invalid(self, place: str, error: json.JSONDecodeError) -> PgnError:
-        before, after = self._text[self._position : error.pos].rstrip(), self._text[error.pos :].strip()
+        before = self._text[self._position : error.pos].rstrip()
+        after = self._text[error.pos :].strip()
         if _PYTHON_LITERAL.match(after):
             return PgnError(
                 f"{place}: this is a Python literal (single quotes, None or True), not JSON. "

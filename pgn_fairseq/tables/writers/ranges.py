@@ -114,7 +114,8 @@ def _show(sheet: Document, columns: range, widths: list[int]) -> None:
     for old in _elements(sheet, "col"):
         if old.namespaceURI != data.namespaceURI:  # A drawing has elements of this name too.
             continue
-        first, last = int(old.getAttribute("min")), int(old.getAttribute("max"))
+        first = int(old.getAttribute("min"))
+        last = int(old.getAttribute("max"))
         for start, end in (first, min(last, columns[0] - 1)), (max(first, columns[-1] + 1), last):
             if start <= end:
                 kept = dict(old.attributes.items()) | {"min": start, "max": end}
@@ -135,7 +136,8 @@ def _widen(element: Element, last_column: int) -> None:
 def _with_wider_filter_name(archive: ZipFile, sheet_part: str, last_column: int) -> dict[str, bytes]:
     """Widen the hidden name under which the workbook repeats the range of the sheet's filter."""
     for part in filter(WORKBOOK_PART.fullmatch, archive.namelist()):
-        book, sheet_parts = parseString(archive.read(part)), _related_parts(archive, part, "worksheet")
+        book = parseString(archive.read(part))
+        sheet_parts = _related_parts(archive, part, "worksheet")
         parts_in_order = [sheet_parts.get(_relation_id(sheet)) for sheet in _elements(book, "sheet")]
         if sheet_part not in parts_in_order:
             continue

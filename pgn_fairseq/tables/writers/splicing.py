@@ -58,7 +58,8 @@ def _damaged(file: Input, cause: object) -> PgnError:
 
 def _edited_parts(extended: Extended, old: ZipFile) -> dict[str, Iterable[bytes]]:
     """Return the new content of the sheet and of the other parts that change, as pieces of bytes."""
-    file, sheet_part = extended.table.file, str(extended.table.sheet_part)
+    file = extended.table.file
+    sheet_part = str(extended.table.sheet_part)
     xml = old.read(sheet_part)
     opening = _SHEET_DATA.search(xml)
     if opening is None or _OTHER_ENCODING.match(xml):

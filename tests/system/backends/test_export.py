@@ -44,8 +44,10 @@ def folder(half_trained, tmp_path_factory):
 )
 def test_it_gives_the_checkpoints_results_alone_and_among_others(folder, half_trained, settings):
     model, texts = pgn_fairseq.load(folder), [*SOURCES, "", "𠮷 <unk>"]
-    expected = [(own.text, own.warnings) for own in pgn_fairseq.load(half_trained).results(texts, **settings)]
-    assert [(own.text, own.warnings) for own in model.results(texts, **settings)] == expected
+    expected = [
+        (result.text, result.warnings) for result in pgn_fairseq.load(half_trained).results(texts, **settings)
+    ]
+    assert [(result.text, result.warnings) for result in model.results(texts, **settings)] == expected
     assert [model.trace(text, **settings).text for text in texts] == [text for text, _ in expected]
 
 

@@ -174,10 +174,8 @@ def test_a_failed_run_leaves_the_old_output(half_trained, scratch):
 
 
 def test_fairseqs_results_file_appears_whole_or_not_at_all(notes, half_trained, scratch):
-    command, results = (
-        f"fairseq-generate {notes} --path {half_trained} --results-path .",
-        Path("generate-test.txt"),
-    )
+    command = f"fairseq-generate {notes} --path {half_trained} --results-path ."
+    results = Path("generate-test.txt")
     run(command)
     before = results.read_text(encoding="utf-8")
     assert "BLEU" in before and "needs a --beam" in refusal(f"{command} --beam 1 --nbest 2")

@@ -20,8 +20,8 @@ def test_a_tuned_model_knows_its_confidence_and_can_leave_weak_outputs_empty(hal
     least = sorted(expected)[4]
     lines = run(f"pgn generate tuned.pt --json --min-confidence {least}", "\n".join(sources)).out.splitlines()
     found = [
-        (own["confidence"], not own["text"], "low_confidence" in own["warnings"])
-        for own in map(json.loads, lines)
+        (result["confidence"], not result["text"], "low_confidence" in result["warnings"])
+        for result in map(json.loads, lines)
     ]
     assert (
         found == [(value, value < least, value < least) for value in expected] and 0 < min(expected) < least

@@ -58,7 +58,7 @@ def test_outputs_of_low_confidence_are_left_empty_and_marked_in_their_rows():
     texts = [USUAL, "the gnu ate a", "the mat"]
     assert [result.confidence for result in model.results(texts)] == [0.9, 0.54, 0.9]
     results = list(model.results(texts, min_confidence=0.6))
-    assert [(own.text, own.warnings) for own in results] == [
+    assert [(result.text, result.warnings) for result in results] == [
         (USUAL, []),
         ("", ["low_confidence"]),
         ("the mat", []),

@@ -143,10 +143,9 @@ def test_a_gpu_clips_as_a_cpu_does(training, monkeypatch, max_norm, factor):
     run = training("cpu")
     run.optimizer.zero_grad()
     first, second = run.model.network.v, run.model.network.w_c
-    first.grad, second.grad = (
-        torch.full_like(first, 3 / 8),
-        torch.full_like(second, 4 / 8),
-    )  # 64 numbers each.
+    # Each has 64 numbers, so their norms are 3 and 4.
+    first.grad = torch.full_like(first, 3 / 8)
+    second.grad = torch.full_like(second, 4 / 8)
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     assert run.optimizer.clip_grad_norm(max_norm) == 5
     assert (first.grad.norm(), second.grad.norm()) == (3 * factor, 4 * factor)

@@ -114,7 +114,7 @@ def test_rouge_takes_the_best_reference():
 
 @pytest.mark.parametrize("lowercase", [False, True])
 def test_bleu_and_chrf_with_a_varying_number_of_references_are_those_of_sacrebleu(lowercase):
-    streams = [[own[index] if index < len(own) else None for own in REFERENCES] for index in range(3)]
+    streams = [[texts[index] if index < len(texts) else None for texts in REFERENCES] for index in range(3)]
     report = score(OUTPUTS, REFERENCES, lowercase=lowercase)
     assert report["bleu"] == sacrebleu.BLEU(lowercase=lowercase).corpus_score(OUTPUTS, streams).score
     assert report["chrf"] == sacrebleu.CHRF(lowercase=lowercase).corpus_score(OUTPUTS, streams).score

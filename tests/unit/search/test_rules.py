@@ -57,7 +57,9 @@ def invented_numbers(tokenizer, text, source):
 def written(tokenizer, **settings):
     results = babbler(tokenizer).results(SOURCES, nbest=8, **settings)
     return [
-        (output.text, source) for source, own in zip(SOURCES, results, strict=True) for output in own.outputs
+        (output.text, source)
+        for source, result in zip(SOURCES, results, strict=True)
+        for output in result.outputs
     ]
 
 

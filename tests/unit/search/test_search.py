@@ -72,10 +72,8 @@ def test_it_finds_what_fairseqs_generator_finds_with_the_plain_network(config, p
 
 @given(pairs, searches, st.sampled_from([{}, {"sampling": True}, {"diversity_rate": 0.5}]))
 def test_alone_equals_batched(pairs, settings, strategy):
-    settings, sources = (
-        replace(settings, coverage_penalty=0.1, **strategy),
-        [source(text) for text, _ in pairs],
-    )
+    settings = replace(settings, coverage_penalty=0.1, **strategy)
+    sources = [source(text) for text, _ in pairs]
     assert_same(
         outputs(search(settings, sources)),
         [outputs(search(settings, [of_source]))[0] for of_source in sources],

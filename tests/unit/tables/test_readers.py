@@ -341,10 +341,8 @@ def test_tf_example_sentences_become_lines(save):
 
 
 def test_parallel_text(save):
-    sources, targets = (
-        save("a.de", "eins <n> zwei\r\n\nx\ry\n\n\n"),
-        save("a.en.gz", gzip.compress(b"one\ntwo\nz")),
-    )
+    sources = save("a.de", "eins <n> zwei\r\n\nx\ry\n\n\n")
+    targets = save("a.en.gz", gzip.compress(b"one\ntwo\nz"))
     assert pairs(sources, targets) == [("eins\nzwei", "one"), ("", "two"), ("x\ry", "z")]
 
 

@@ -30,9 +30,9 @@ def spelled(source_text, word, case, **style):
     """How a model writes `word` when it predicts `case`. The word stands in mid-sentence."""
     tokenizer = WordTokenizer(TextOptions(reads_plainly=True, literals=KINDS))
     vocabulary = Vocabulary([*SPECIAL_WORDS, "so", "youtube"], tokenizer, True, SpellingStyle(**style))
-    own = Source(tokenizer.encode(source_text), vocabulary)
-    ext_ids = [own.ext_id(vocabulary.read(token).word) for token in tokenizer.encode(f"so {word}")]
-    return tokenizer.decode(Speller(own).tokens(ext_ids, [LOWER, *[case] * (len(ext_ids) - 1)]))[3:]
+    source = Source(tokenizer.encode(source_text), vocabulary)
+    ext_ids = [source.ext_id(vocabulary.read(token).word) for token in tokenizer.encode(f"so {word}")]
+    return tokenizer.decode(Speller(source).tokens(ext_ids, [LOWER, *[case] * (len(ext_ids) - 1)]))[3:]
 
 
 @given(
@@ -40,8 +40,8 @@ def spelled(source_text, word, case, **style):
     | st.sampled_from(["İz", "ß", "ǅ", "ΟΔΟΣ"])
 )
 def test_any_source_token_comes_back_as_typed_in_its_own_case(token):
-    own = Source([token], VOCABULARY)
-    assert Speller(own).tokens(own.ext_ids[:1], own.cases[:1]) == [token]
+    source = Source([token], VOCABULARY)
+    assert Speller(source).tokens(source.ext_ids[:1], source.cases[:1]) == [token]
 
 
 @pytest.mark.parametrize("case", [LOWER, TITLE, UPPER])
@@ -75,8 +75,8 @@ def test_an_unusual_space_is_copied_unless_the_targets_make_that_change():
 
 
 def test_an_unknown_word_has_one_id_in_all_its_cases():
-    own = Source(["Zed", "a", "zed", "ZED"], VOCABULARY)
-    assert own.ext_ids[:-1] == [V, 4, V, V] and own.ext_id("other") == UNK
+    source = Source(["Zed", "a", "zed", "ZED"], VOCABULARY)
+    assert source.ext_ids[:-1] == [V, 4, V, V] and source.ext_id("other") == UNK
 
 
 @given(texts)

@@ -35,7 +35,11 @@ def test_a_literal_is_one_token_of_its_kind_wherever_it_stands(tokenizer, drawn,
     kind, literal = drawn
     text = frame.format(literal)
     tokens = tokenizer.encode(text)
-    found = [(own, tokenizer.text_of(token)) for token in tokens if (own := tokenizer.read(token, True).kind)]
+    found = [
+        (read_kind, tokenizer.text_of(token))
+        for token in tokens
+        if (read_kind := tokenizer.read(token, True).kind)
+    ]
     assert found == [(kind, literal)]
     assert tokenizer.decode(tokens) == text and not set(tokens) & set(SPECIAL_WORDS)
 
