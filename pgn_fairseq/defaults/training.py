@@ -30,6 +30,9 @@ _UPDATES_BETWEEN_SAVES = 2000
 _PATIENCE = 3
 _MOST_PATIENCE = 30
 _UPDATES_OF_PATIENCE = 300
+# Exact match goes on rising, slowly and in jumps, long after the loss has stopped falling.
+_EXACT_UPDATES_OF_PATIENCE = 1500
+_MOST_EXACT_PATIENCE = 8  # On few validation texts, a longer wait would only find a luckier peak.
 
 
 def source_cut(given: dict[str, Any], args: Namespace) -> int:
@@ -86,7 +89,11 @@ def _patience(args: Namespace, updates_per_epoch: int) -> int:
     """Short epochs get more patience: a score of few texts jumps, so one lucky peak could end the run."""
     if not args.maximize_best_checkpoint_metric:
         return _PATIENCE
-    return int(np.clip(math.ceil(_UPDATES_OF_PATIENCE / updates_per_epoch), _PATIENCE, _MOST_PATIENCE))
+    patience = math.ceil(_UPDATES_OF_PATIENCE / updates_per_epoch)
+    if args.best_checkpoint_metric == "exact":
+        longer = math.ceil(_EXACT_UPDATES_OF_PATIENCE / updates_per_epoch)
+        patience = max(patience, min(longer, _MOST_EXACT_PATIENCE))
+    return int(np.clip(patience, _PATIENCE, _MOST_PATIENCE))
 
 
 def _small_model_defaults(corpus: CorpusProfile) -> dict[str, Any]:

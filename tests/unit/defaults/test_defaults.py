@@ -8,6 +8,7 @@ import pytest
 
 from pgn_fairseq.corpus.folder import Split
 from pgn_fairseq.corpus.views import HeldTexts, full_pairs
+from pgn_fairseq.defaults import training
 from pgn_fairseq.defaults.job import derive_job
 from pgn_fairseq.defaults.profile import CorpusProfile
 from pgn_fairseq.defaults.tokenizer_choice import label_fields, needs_characters, whole_literals
@@ -252,3 +253,14 @@ def test_characters_are_taken_where_words_are_out_of_reach():
 def test_a_kind_that_the_targets_take_apart_is_no_literal():
     pairs = [(f"due 2024-03-{day} at a@b.example", f"{day} March 2024, a@b.example") for day in range(10, 29)]
     assert set(KINDS) - set(whole_literals(pairs, "exact")) == {"date"}
+
+
+@pytest.mark.parametrize(
+    ("updates", "for_bleu", "for_exact"), [(20, 15, 15), (100, 3, 8), (300, 3, 5), (900, 3, 3)]
+)
+def test_exact_match_gets_more_patience_unless_epochs_are_long(updates, for_bleu, for_exact):
+    def patience(metric):
+        args = SimpleNamespace(best_checkpoint_metric=metric, maximize_best_checkpoint_metric=True)
+        return training._patience(args, updates)
+
+    assert (patience("bleu"), patience("exact")) == (for_bleu, for_exact)
