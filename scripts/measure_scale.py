@@ -2,7 +2,7 @@
 
     python scripts/measure_scale.py cnndm/train.csv.gz --out runs/scale
 
-Needs about 5 GB of disk. Prints one Markdown table.
+Uses all cores, and needs about 5 GB of disk. Prints one Markdown table.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from pathlib import Path
 from measuring import run
 
 from pgn_fairseq.corpus import read_texts
+from pgn_fairseq.hardware import usable_cores
 
 ARTICLES, LINES, UPDATES = 290_000, 100_000, 200
 LINE_WORDS = 20  # Short lines, to try many of them.
@@ -26,11 +27,13 @@ def measure(small: Path, out: Path, share: float) -> dict[str, float]:
     with (out / "lines.txt").open("w", encoding="utf-8") as lines:
         lines.writelines(" ".join(text.split(maxsplit=LINE_WORDS)[:-1]) + "\n" for text in articles)
 
-    prepared = run("pgn prepare --train corpus.csv --out data", out)
+    cores = usable_cores()
+    prepared = run("pgn prepare --train corpus.csv --out data", out, cores)
     flags = f"--max-update {round(share * UPDATES)} --log-interval 1 --disable-validation --vocab-size 10000"
     (out / "checkpoints/checkpoint_last.pt").unlink(missing_ok=True)
-    trained = run(f"fairseq-train data --user-dir pgn_fairseq --arch pgn_gru {flags}", out)
-    decoded = run("pgn generate checkpoints/checkpoint_last.pt --input lines.txt --beam 1 --max-len-b 5", out)
+    trained = run(f"fairseq-train data --user-dir pgn_fairseq --arch pgn_gru {flags}", out, cores)
+    search = "--beam 1 --max-len-b 5"
+    decoded = run(f"pgn generate checkpoints/checkpoint_last.pt --input lines.txt {search}", out, cores)
     return {
         "Different words": len((out / "data/dict.src.txt").read_bytes().splitlines()),
         "Preparing, seconds": prepared.lines[-1][0],

@@ -15,7 +15,8 @@ from numba.core.codegen import get_host_cpu_features
 
 from pgn_fairseq.kernels.threads import share_cores
 
-CPU_FEATURES: str = get_host_cpu_features()
+# These are the features that numba compiles for. NUMBA_CPU_FEATURES replaces the processor's own.
+CPU_FEATURES: str = os.environ.get("NUMBA_CPU_FEATURES", get_host_cpu_features())
 f32: Any = numba.float32  # A bare literal would widen a whole loop to float64.
 
 # Everything but "no infinities": scores of impossible words are -inf.
