@@ -43,3 +43,11 @@ def half_trained(notes):
     flags = "--job summary --max-epoch 8 --lr 0.02 --warmup-updates 10"
     run(f"fairseq-train {notes} {TINY} {flags} --save-dir {notes}.run")
     return Path(f"{notes}.run/checkpoint_last.pt")
+
+
+@pytest.fixture(scope="session")
+def cached_kernels(notes, tmp_path_factory):
+    """For tests that compare bits. A process that compiles the kernels rounds unlike one that loads them."""
+    run(
+        f"fairseq-train {notes} {TINY} --cpu --max-update 1 --save-dir {tmp_path_factory.mktemp('compiling')}"
+    )

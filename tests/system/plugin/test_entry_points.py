@@ -38,6 +38,7 @@ def python(*arguments):
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, timeout=300)
 
 
+@pytest.mark.usefixtures("cached_kernels")
 def test_hydra_train_gives_the_run_and_the_refusals_of_fairseq_train(notes, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # As `run` has. Other threads would sum in another order.
     Path("run.yaml").write_text(CONFIG.format(root=ROOT, data=notes))

@@ -25,6 +25,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
+@pytest.mark.usefixtures("cached_kernels")
 def test_resuming_equals_not_stopping_on_either_side_of_the_coverage_switch(notes):
     command = f"fairseq-train {notes} {ON_CPU} --coverage-start-update 7"
     run(f"{command} --max-update 13 --save-dir straight")
@@ -41,6 +42,7 @@ def test_patience_and_the_best_score_survive(notes):
     assert run(f"{command} --max-epoch 9").logged("valid", "loss") == []
 
 
+@pytest.mark.usefixtures("cached_kernels")
 def test_after_twenty_kills_the_same_command_has_made_the_same_model(notes, tmp_path_factory):
     command = (
         f"fairseq-train {notes} {ON_CPU} --max-update 90 --save-interval-updates 1 --keep-interval-updates 1"
