@@ -1,4 +1,4 @@
-"""The progress bar of every long step."""
+"""A progress bar for long steps, which also reports now and then to a log file."""
 
 import sys
 from collections.abc import Iterable

@@ -18,9 +18,9 @@ from pgn_fairseq.hardware import usable_cores
 from pgn_fairseq.pretrained.frozen import FrozenEncoder
 from pgn_fairseq.progress import progress_bar
 
-FOLDER = "encoder-states"
 logger = logging.getLogger(__name__)
 
+FOLDER = "encoder-states"
 _TYPE = np.dtype("<f2")
 _TEXTS_AT_ONCE = 64
 

@@ -26,9 +26,7 @@ def batches(
         yield batch
 
 
-def decoding_batches(
-    sizes: Sequence[int], beam: int, max_texts: int, max_tokens: int = MAX_BATCH_TOKENS
-) -> list[list[int]]:
+def decoding_batches(sizes: Sequence[int], beam: int, max_texts: int, max_tokens: int) -> list[list[int]]:
     """Shortest first. Memory grows with the hypotheses, so a wide beam gets smaller batches."""
     order = sorted(range(len(sizes)), key=sizes.__getitem__)
     most = min(max_texts, max(_MAX_HYPOTHESES // beam, 1))

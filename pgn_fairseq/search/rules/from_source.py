@@ -154,7 +154,9 @@ class _FromSource:
             word = caseless(match[0])
             if self._guard.guards(word) and word not in self._words:
                 may_grow = self._tokenizer.splits_words and not ended and match.end() == len(text)
-                allowed = self._words | self._guard.function_words if may_grow else ()
+                if not may_grow:
+                    return False
+                allowed = self._words | self._guard.function_words
                 if not any(longer.startswith(word) for longer in allowed):
                     return False
         return True

@@ -6,7 +6,7 @@ import torch
 from echo import echo
 
 from pgn_fairseq.backends.torch_stepper import TorchStepper
-from pgn_fairseq.spec.batching import decoding_batches
+from pgn_fairseq.spec.batching import MAX_BATCH_TOKENS, decoding_batches
 from pgn_fairseq.spec.model_spec import Calibration, TrainingStatistics
 
 KNOWN = "the cat sat on a mat and der Hund lag auf dem Sofa ￭."
@@ -99,4 +99,5 @@ def test_a_gpu_takes_larger_batches_than_a_cpu_unless_the_beam_is_wide():
 
 
 def test_a_wide_beam_gets_small_batches():
-    assert [max(map(len, decoding_batches([20] * 64, beam, 64))) for beam in (5, 100, 1000)] == [64, 12, 1]
+    batched = (decoding_batches([20] * 64, beam, 64, MAX_BATCH_TOKENS) for beam in (5, 100, 1000))
+    assert [max(map(len, batches)) for batches in batched] == [64, 12, 1]
