@@ -15,11 +15,11 @@ from itertools import islice
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from seq2seq import MAX_SOURCE_PIECES, Seq2Seq
 from tqdm import tqdm
 
-from pgn_fairseq.corpus import read_texts
+from pgn_fairseq.data.tables.reading import read_texts
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.pretrained.seq2seq import MAX_SOURCE_PIECES, Seq2Seq
 
 SAVED_TOGETHER = 256  # These are also sorted by length, so fewer would mean more padding.
 

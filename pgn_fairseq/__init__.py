@@ -10,8 +10,8 @@ from pgn_fairseq.errors import PgnError
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from pgn_fairseq.pipeline.model import Model
-    from pgn_fairseq.workflow.python_pairs import Pairs
+    from pgn_fairseq.apps.training.python_pairs import Pairs
+    from pgn_fairseq.decoding.model import Model
 
 __version__ = "0.3.0"
 __all__ = ["PgnError", "load", "train"]
@@ -28,7 +28,7 @@ def load(path: "str | Path", device: str = "cpu") -> "Model":
 
     `device` is one of torch's, or "auto" for a GPU where there is one and the model is a checkpoint.
     """
-    from pgn_fairseq.pipeline.model import Model
+    from pgn_fairseq.decoding.model import Model
 
     return Model.load(path, device)
 
@@ -38,7 +38,7 @@ def train(pairs: "Pairs", out: "str | Path", **settings: Any) -> "Model":
 
     The settings are valid, test, pretrained_encoder, fairseq_flags, tell, and the flags of `pgn prepare`.
     """
-    from pgn_fairseq.workflow.api import train
+    from pgn_fairseq.apps.training.api import train
 
     return train(pairs, out, **settings)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from measuring import run
 
 import pgn_fairseq
-from pgn_fairseq.corpus import read_references, read_texts
+from pgn_fairseq.data.tables.reading import read_references, read_texts
 from pgn_fairseq.scoring.bootstrap import rate
 from pgn_fairseq.scoring.report import score
 from pgn_fairseq.text.vocabulary import Vocabulary

@@ -21,8 +21,8 @@ from typing import Any
 import torch
 from measuring import run
 
-from pgn_fairseq.corpus import read_texts
-from pgn_fairseq.kernels.products import has_bf16, onednn_product
+from pgn_fairseq.data.tables.reading import read_texts
+from pgn_fairseq.model.kernels.products import has_bf16, onednn_product
 
 BATCH, SOURCE, TARGET, VOCABULARY, EMBED, HIDDEN = 16, 400, 100, 50_000, 128, 256
 UNTIMED = 3  # Updates that load kernels and fill buffers.

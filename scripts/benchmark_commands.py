@@ -28,13 +28,12 @@ import sacrebleu
 from measuring import run
 
 import pgn_fairseq
-from pgn_fairseq.corpus import read_texts
+from pgn_fairseq.apps.training.training_log import TrainingLog
+from pgn_fairseq.data.tables.reading import open_table, read_texts
+from pgn_fairseq.data.tables.selection import SOURCE, Field, Selection
+from pgn_fairseq.data.tables.streams import Input
+from pgn_fairseq.data.tables.writers import write_table
 from pgn_fairseq.hardware import usable_cores
-from pgn_fairseq.tables.reading import open_table
-from pgn_fairseq.tables.selection import SOURCE, Field, Selection
-from pgn_fairseq.tables.streams import Input
-from pgn_fairseq.tables.writers import write_table
-from pgn_fairseq.workflow.training_log import TrainingLog
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 from demo_corpus import make_pairs

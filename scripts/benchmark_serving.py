@@ -26,11 +26,13 @@ from typing import Any, NamedTuple
 from measuring import first_output
 
 import pgn_fairseq
-from pgn_fairseq.corpus import read_texts
+from pgn_fairseq.data.tables.reading import read_texts
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.pretrained.seq2seq import TOKENIZER_FOLDER, Seq2Seq, convert
-from pgn_fairseq.spec.flags import flag
+from pgn_fairseq.settings.flags import flag
 from pgn_fairseq.text.lines import to_line
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
+from seq2seq import TOKENIZER_FOLDER, Seq2Seq, convert
 
 BEAM, TOKENS, SHORTLIST = 5, 28, 2000
 SEARCH: dict[str, Any] = {

@@ -16,8 +16,8 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from pgn_fairseq.corpus import read_texts
-from pgn_fairseq.files.whole import whole_file
+from pgn_fairseq.data.tables.reading import read_texts
+from pgn_fairseq.files import atomic_file
 
 
 def heaps_exponent(articles: list[list[str]]) -> float:
@@ -59,7 +59,7 @@ def main() -> None:
     args = parser.parse_args()
     articles = [text.split() for text in read_texts(args.small, "article")]
     summaries = list(read_texts(args.small, "highlights"))
-    with whole_file(args.large) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with atomic_file(args.large) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["article", "highlights"])
         writer.writerows(grow(articles, summaries, args.articles, args.words))

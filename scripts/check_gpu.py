@@ -34,7 +34,7 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq_cli import generate, train
 
 import pgn_fairseq.plugin  # noqa: F401
-from pgn_fairseq.kernels.gpu_trial import proven_kernel
+from pgn_fairseq.model.kernels.gpu_trial import proven_kernel
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -71,8 +71,9 @@ class Sizes(NamedTuple):
 SIZES = {
     "cuda": Sizes(
         tests=(
-            "tests/unit/kernels/test_gpu_scan.py", "tests/unit/kernels/test_kernels.py", "tests/unit/network",
-            "tests/unit/plugin/test_waits.py", "tests/unit/search/test_search.py",
+            "tests/unit/model/kernels/test_gpu_scan.py", "tests/unit/model/kernels/test_kernels.py",
+            "tests/unit/model/test_equations.py",
+            "tests/unit/plugin/test_waits.py", "tests/unit/decoding/search/test_search.py",
         ),
         precisions=tuple(PRECISIONS), short_updates=40, batches=(16, 128), pairs=13 * 128, decoded=256,
         vocabulary=50_000, source=400, target=100, output=60,

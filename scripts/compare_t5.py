@@ -18,7 +18,7 @@ from typing import NamedTuple
 from measuring import disk_mb
 
 import pgn_fairseq
-from pgn_fairseq.corpus import read_references, read_texts
+from pgn_fairseq.data.tables.reading import read_references, read_texts
 from pgn_fairseq.scoring.report import score
 
 

@@ -18,14 +18,14 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["pgn_fairseq"]):
-    from pgn_fairseq.corpus import read_references, read_texts
-    from pgn_fairseq.corpus.folder import PreparedFolder
+    from pgn_fairseq.data.corpus.folder import PreparedFolder
+    from pgn_fairseq.data.preparing.pairs import read_pairs
+    from pgn_fairseq.data.tables.formats import delimited, json_values, story, tf_example, tmx  # noqa: F401
+    from pgn_fairseq.data.tables.reading import read_references, read_texts
+    from pgn_fairseq.data.tables.selection import SOURCE, TARGET, Field, Selection
+    from pgn_fairseq.data.tables.streams import Input
     from pgn_fairseq.errors import PgnError
-    from pgn_fairseq.preparing.pairs import read_pairs
-    from pgn_fairseq.tables.formats import delimited, json_values, story, tf_example, tmx  # noqa: F401
-    from pgn_fairseq.tables.selection import SOURCE, TARGET, Field, Selection
-    from pgn_fairseq.tables.streams import Input
-    from pgn_fairseq.text.word import WordTokenizer
+    from pgn_fairseq.text.tokenizers.word import WordTokenizer
 
 PREPARED = Path(__file__).parents[1] / "tests/fixtures/v2/prepared"
 EXAMPLE = b"\n,\n\x13\n\x07article\x12\x08\n\x06\n\x04text\n\x15\n\x08abstract\x12\t\n\x07\n\x05short"

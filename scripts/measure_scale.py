@@ -11,7 +11,7 @@ from pathlib import Path
 
 from measuring import run
 
-from pgn_fairseq.corpus import read_texts
+from pgn_fairseq.data.tables.reading import read_texts
 from pgn_fairseq.hardware import usable_cores
 
 ARTICLES, LINES, UPDATES = 290_000, 100_000, 200

@@ -21,10 +21,10 @@ from unittest.mock import patch
 from benchmark_serving import SEARCH
 
 import pgn_fairseq
-from pgn_fairseq.backends import onnx_stepper
-from pgn_fairseq.corpus import read_texts
-from pgn_fairseq.pipeline import token_search
-from pgn_fairseq.pipeline.model import Model
+from pgn_fairseq.data.tables.reading import read_texts
+from pgn_fairseq.decoding import token_search
+from pgn_fairseq.decoding.backends import onnx_backend
+from pgn_fairseq.decoding.model import Model
 
 ROUNDS = 5
 
@@ -59,8 +59,8 @@ def stages(model: Model, calls: list[list[str]]) -> dict[str, float]:
     places: list[tuple[object, str, Callable[..., str] | str]] = [
         (onnxruntime.InferenceSession, "run", graph_name),
         (onnxruntime.InferenceSession, "run_with_iobinding", "The step's graph"),
-        (onnx_stepper.OnnxStepper, "start", "Feeding the graphs"),
-        (onnx_stepper._OnnxDecoder, "step", "Feeding the graphs"),
+        (onnx_backend.OnnxBackend, "start", "Feeding the graphs"),
+        (onnx_backend._OnnxDecoder, "step", "Feeding the graphs"),
         (token_search, "search", "The search and its rules"),
         (Model, "generate", "Tokenizing, spelling and warnings"),
     ]

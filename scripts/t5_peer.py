@@ -24,12 +24,14 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from pgn_fairseq.corpus import read_texts
+from pgn_fairseq.data.tables.reading import read_texts
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.files.whole import whole_file
-from pgn_fairseq.pretrained.seq2seq import MAX_SOURCE_PIECES, Seq2Seq, convert
+from pgn_fairseq.files import atomic_file
 from pgn_fairseq.text.lines import to_line
 from pgn_fairseq.text.symbols import LINE_BREAK
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
+from seq2seq import MAX_SOURCE_PIECES, Seq2Seq, convert
 
 MAX_TARGET_PIECES = 128
 PAIRS_SORTED_TOGETHER = 512
@@ -134,7 +136,7 @@ def decode(model: Seq2Seq, sources: list[str], args: argparse.Namespace) -> list
 
 
 def write(path: Path, text: str) -> None:
-    with whole_file(path) as scratch:
+    with atomic_file(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 

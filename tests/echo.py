@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from pgn_fairseq.pipeline.model import Model
-from pgn_fairseq.search.stepper import TopWords
-from pgn_fairseq.spec.model_spec import ModelSpec
-from pgn_fairseq.spec.network_config import NetworkConfig
-from pgn_fairseq.spec.search_settings import SearchSettings
-from pgn_fairseq.text.base import TextOptions
+from pgn_fairseq.decoding.backends import TopWords
+from pgn_fairseq.decoding.model import Model
+from pgn_fairseq.settings.model_spec import ModelSpec
+from pgn_fairseq.settings.network import NetworkConfig
+from pgn_fairseq.settings.search import SearchSettings
 from pgn_fairseq.text.symbols import EOS, PAD, SPECIAL_WORDS
-from pgn_fairseq.text.word import WordTokenizer
+from pgn_fairseq.text.tokenizers.base import TextOptions
+from pgn_fairseq.text.tokenizers.word import WordTokenizer
 
 
-class EchoStepper:
+class EchoBackend:
     uses_one_core = True
 
     def batches(self, sizes, beam, most_texts):
@@ -55,4 +55,4 @@ def echo(words="", familiar=None, confidence=None, options=TextOptions(), layout
     vocabulary, network = [*SPECIAL_WORDS, *words.split()], NetworkConfig(no_case_copy=True)
     tokenizer, settings = WordTokenizer(options).settings(), SearchSettings(beam=1, **search)
     spec = ModelSpec(network, vocabulary, tokenizer, settings, None, familiar, confidence)
-    return Model(replace(spec, layout=layout, brackets=list(brackets)), EchoStepper())
+    return Model(replace(spec, layout=layout, brackets=list(brackets)), EchoBackend())

@@ -8,17 +8,17 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from http.client import HTTPConnection
 
-from echo import EchoStepper, echo
+from echo import EchoBackend, echo
 
+from pgn_fairseq.apps.serving.app import create_app
+from pgn_fairseq.apps.serving.hosts import allowed_names
+from pgn_fairseq.apps.serving.request_limits import Limits
+from pgn_fairseq.apps.serving.server import Server, listen
+from pgn_fairseq.decoding.model import Model
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.pipeline.model import Model
-from pgn_fairseq.serving.app import create_app
-from pgn_fairseq.serving.hosts import allowed_names
-from pgn_fairseq.serving.request_limits import Limits
-from pgn_fairseq.serving.server import Server, listen
-from pgn_fairseq.text.base import TextOptions
-from pgn_fairseq.text.fields import join_fields
-from pgn_fairseq.text.word import WordTokenizer
+from pgn_fairseq.text.lines import join_fields
+from pgn_fairseq.text.tokenizers.base import TextOptions
+from pgn_fairseq.text.tokenizers.word import WordTokenizer
 
 PATIENCE = 60  # Seconds, after which a test that hangs fails.
 HEAVY = {"beam": 16, "max_len_b": 512}  # With these a text is over a second of work, as the queue estimates.
@@ -33,7 +33,7 @@ class Watched:
     def __init__(self, source_fields=(), job="summary", **options):
         tokenizer = WordTokenizer(TextOptions(source_fields=source_fields))
         spec = replace(echo(**options).spec, tokenizer=tokenizer.settings(), job=job)
-        self._model = Model(spec, EchoStepper())
+        self._model = Model(spec, EchoBackend())
         self.calls, self.searches, self.go = [], [], threading.Event()
 
     def __getattr__(self, name):

@@ -5,21 +5,19 @@ import torch
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from pgn_fairseq.backends.checkpoint import Checkpoint
-from pgn_fairseq.backends.torch_stepper import TorchStepper
-from pgn_fairseq.network.additions import PointerGenerator
-from pgn_fairseq.network.attention import context_vectors
-from pgn_fairseq.network.extended_vocabulary import extend
-from pgn_fairseq.network.loss import Targets
-from pgn_fairseq.network.mixture import log_copy, mix
-from pgn_fairseq.network.padding import padded
-from pgn_fairseq.network.tensors import Sources
-from pgn_fairseq.spec.network_config import NetworkConfig
+from pgn_fairseq.decoding.backends.checkpoint import Checkpoint
+from pgn_fairseq.decoding.backends.torch_backend import TorchBackend
+from pgn_fairseq.model.additions import PointerGenerator
+from pgn_fairseq.model.attention import context_vectors
+from pgn_fairseq.model.copying import extend, log_copy, mix
+from pgn_fairseq.model.loss import TargetBatch
+from pgn_fairseq.model.tensors import SourceBatch, padded
+from pgn_fairseq.settings.network import NetworkConfig
 from pgn_fairseq.text.case import CASES
 from pgn_fairseq.text.literals import KIND_IDS
 from pgn_fairseq.text.source import Source
-from pgn_fairseq.text.space import SpaceTokenizer
 from pgn_fairseq.text.symbols import EOS, SPECIAL_WORDS, UNK
+from pgn_fairseq.text.tokenizers.space import SpaceTokenizer
 from pgn_fairseq.text.vocabulary import Vocabulary
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -62,8 +60,10 @@ def batch(pairs, vocab_size=V):
     source, target = (padded([*text, EOS] for text in side).to(DEVICE) for side in zip(*pairs, strict=True))
     pretrained = (source[..., None] * torch.arange(1, PRETRAINED_DIM + 1, device=DEVICE)).sin()
     return (
-        Sources(extend(source, source, vocab_size), source % len(CASES), pretrained, source % len(KIND_IDS)),
-        Targets(extend(target, source, vocab_size), target % len(CASES)),
+        SourceBatch(
+            extend(source, source, vocab_size), source % len(CASES), pretrained, source % len(KIND_IDS)
+        ),
+        TargetBatch(extend(target, source, vocab_size), target % len(CASES)),
     )
 
 
@@ -102,11 +102,11 @@ def source(word_ids):
 def as_batch(source):
     pretrained = torch.from_numpy(pretrained_states(source.pieces))
     parts = torch.tensor(source.ext_ids), torch.tensor(source.cases), pretrained, torch.tensor(source.kinds)
-    return Sources(*(part[None].to(DEVICE) for part in parts))
+    return SourceBatch(*(part[None].to(DEVICE) for part in parts))
 
 
-def stepper(*networks):
-    return TorchStepper(networks, pretrained_states if networks[0].config.pretrained_encoder else None)
+def backend(*networks):
+    return TorchBackend(networks, pretrained_states if networks[0].config.pretrained_encoder else None)
 
 
 def network_of(checkpoint):

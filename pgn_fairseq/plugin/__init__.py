@@ -1,13 +1,7 @@
 """The only part of the package that imports fairseq. Importing it registers everything."""
 
-from pgn_fairseq.plugin import (  # noqa: F401
-    criterion,
-    fairseq_model,
-    optimizers,
-    scorers,
-    task,
-)
-from pgn_fairseq.plugin.host import arguments, checkpoints, cleanup, configs, from_pretrained, loading, lock
+from pgn_fairseq.plugin import criterion, model, optimizers, scorers, task  # noqa: F401
+from pgn_fairseq.plugin.patches import arguments, checkpoints, configs, loading, save_dir
 
-for change in (arguments, checkpoints, cleanup, configs, from_pretrained, loading, lock):
+for change in (arguments, checkpoints, configs, loading, save_dir):
     change.install()

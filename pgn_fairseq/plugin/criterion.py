@@ -10,9 +10,9 @@ from fairseq.logging import metrics
 from fairseq.tasks import FairseqTask
 from torch import Tensor
 
-from pgn_fairseq.plugin.fairseq_model import PgnModel
 from pgn_fairseq.plugin.flags import CriterionConfig
-from pgn_fairseq.spec.components import CRITERION
+from pgn_fairseq.plugin.model import PgnModel
+from pgn_fairseq.settings.network import CRITERION
 
 # The logged means per token, with their units. As everywhere in fairseq, `loss` and `nll_loss` are in bits.
 _UNITS = {"loss": math.log(2), "nll_loss": math.log(2), "coverage_loss": 1, "p_gen": 1}

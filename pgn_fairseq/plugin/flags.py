@@ -1,7 +1,7 @@
 """The flags of the task, the model and the criterion, each declared once, and the rules for fairseq's own.
 
 `refusals.py` checks the ranges, and `inherited.py` applies the inheritance. A default declared here is
-only the last resort: `settling.py` replaces it wherever `defaults/training.py` has a rule for the flag.
+only the last resort: `resolving.py` replaces it wherever `defaults/training.py` has a rule for the flag.
 
 fairseq rejects string annotations and `X | None` here. It also turns a switch that defaults to true into a
 flag that does the opposite of its name.
@@ -17,11 +17,11 @@ from typing import Any, Optional
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from omegaconf import II
 
-from pgn_fairseq.plugin import remove_bpe
-from pgn_fairseq.spec.flags import Inherited, Rules, rules_of, setting
-from pgn_fairseq.spec.jobs import JOBS
-from pgn_fairseq.spec.network_config import NetworkConfig
-from pgn_fairseq.spec.search_settings import SEARCH_FLAGS
+from pgn_fairseq.plugin import dictionary
+from pgn_fairseq.settings.flags import Inherited, Rules, rules_of, setting
+from pgn_fairseq.settings.jobs import JOBS
+from pgn_fairseq.settings.network import NetworkConfig
+from pgn_fairseq.settings.search import SEARCH_FLAGS
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 
 Precision: Any = ChoiceEnum(["fp32", "bf16"])
@@ -135,7 +135,7 @@ class TaskConfig(FairseqDataclass):
         None,
         "join pieces before scoring (default: as the vocabulary marks them)",
         bare_value="@@ ",
-        choices=remove_bpe.SCHEMES,
+        choices=dictionary.SCHEMES,
     )
     eval_bleu_print_samples: bool = _eval_option(False, "log a sample of every validation batch")
     eval_tokenized_bleu: bool = _eval_option(False, "split at spaces only for BLEU")
@@ -150,7 +150,7 @@ class TaskConfig(FairseqDataclass):
     shortlist: Optional[int] = _search_flag("shortlist")
     keep: Optional[str] = _search_flag("keep")
 
-    # The next three are not for users: `settling.py` sets them to pass its findings to the task.
+    # The next three are not for users: `resolving.py` sets them to pass its findings to the task.
     # `given_flags` names the flags that the user gave, since a given value wins even if it is the default.
     given_flags: Optional[str] = setting(None, argparse.SUPPRESS, inherited=_NEVER)
     given_search: Optional[str] = setting(None, argparse.SUPPRESS, inherited=_NEVER)  # --ban and --prefix
@@ -181,7 +181,7 @@ _FAIRSEQ_RULES = {
     "initial_accumulator": Rules(0),
     "num_shards": Rules(1),
     "shard_id": Rules(commands=("generate",)),
-    "post_process": Rules(choices=remove_bpe.SCHEMES),
+    "post_process": Rules(choices=dictionary.SCHEMES),
     "finetune_from_model": Rules(inherited=_NEVER, excludes=("word_vectors",)),
     "disable_validation": Rules(excludes=("eval_rouge", "eval_bleu", "eval_exact")),
     "prefix_size": Rules(0, commands=("generate",), excludes=("prefix",)),

@@ -9,12 +9,12 @@ import torch
 from fairseq import utils
 from torch import Tensor
 
-from pgn_fairseq.backends.torch_stepper import States, TorchStepper
+from pgn_fairseq.decoding.backends.torch_backend import States, TorchBackend
+from pgn_fairseq.decoding.token_search import Decoding, Request, SpelledOutput, TokenSearch
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.pipeline.token_search import Decoding, Request, SpelledOutput, TokenSearch
-from pgn_fairseq.plugin.fairseq_model import PgnModel
-from pgn_fairseq.plugin.open_dictionary import OpenDictionary
-from pgn_fairseq.spec.model_spec import ModelSpec
+from pgn_fairseq.plugin.dictionary import OpenDictionary
+from pgn_fairseq.plugin.model import PgnModel
+from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.text.symbols import EOS, PAD
 
 
@@ -32,8 +32,8 @@ class Generator:
         nbest: int = 1,
     ) -> None:
         """`given` holds the user's search settings. `alignment` is "hard" or "soft"."""
-        self._stepper = TorchStepper([], states)
-        self._search = TokenSearch(spec, self._stepper)
+        self._backend = TorchBackend([], states)
+        self._search = TokenSearch(spec, self._backend)
         self._dictionary = dictionary
         self._scores_reference, self._alignment = scores_reference, alignment
         self.settings = self._search.settings(nbest, **given)
@@ -60,7 +60,7 @@ class Generator:
         only_best: bool = False,
     ) -> list[Decoding]:
         """Like fairseq's own search, this gives a whole beam of outputs, unless `only_best`."""
-        self._stepper.networks = [model.eval().active for model in models]
+        self._backend.networks = [model.eval().active for model in models]
         sources = sample["net_input"]["src_tokens"]
         forced = sample.get("target") if self._scores_reference else prefix_tokens
         if forced is None and self._scores_reference:

@@ -9,8 +9,8 @@ from fairseq.dataclass.configs import GenerationConfig
 from omegaconf import DictConfig
 
 from pgn_fairseq.plugin.flags import TaskConfig
-from pgn_fairseq.spec.flags import rules_of
-from pgn_fairseq.spec.search_settings import SEARCH_FLAGS
+from pgn_fairseq.settings.flags import rules_of
+from pgn_fairseq.settings.search import SEARCH_FLAGS
 
 
 def search_flags_of_task(task: DictConfig) -> dict[str, Any]:

@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from pgn_fairseq.backends.checkpoint import Checkpoint
+from pgn_fairseq.decoding.backends.checkpoint import Checkpoint
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.plugin.flags import RULES
-from pgn_fairseq.spec.flags import Inherited, Rules, flag
+from pgn_fairseq.settings.flags import Inherited, Rules, flag
 
 LAST = "checkpoint_last.pt"
 _LIMITS = {"max_epoch", "max_update", "stop_time_hours"}

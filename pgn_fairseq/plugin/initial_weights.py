@@ -4,12 +4,12 @@ import logging
 
 import torch
 
-from pgn_fairseq.backends.checkpoint import Checkpoint
+from pgn_fairseq.decoding.backends.checkpoint import Checkpoint
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.network.additions import PointerGenerator
-from pgn_fairseq.pretrained.frozen import FrozenEncoder
-from pgn_fairseq.pretrained.huggingface import forget_encoder
-from pgn_fairseq.pretrained.vectors import load_vectors
+from pgn_fairseq.model.additions import PointerGenerator
+from pgn_fairseq.model.pretrained.frozen import FrozenEncoder
+from pgn_fairseq.model.pretrained.huggingface import forget_encoder
+from pgn_fairseq.model.pretrained.vectors import load_vectors
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import Tokenizer
 
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 def frozen_encoder(name: str) -> FrozenEncoder | None:
     if not name:
         return None
-    from pgn_fairseq.pretrained.encoder import fetch  # Imports ONNX, which other runs do without.
+    from pgn_fairseq.model.pretrained.freezing import fetch  # Imports ONNX, which other runs do without.
 
     return fetch(name)
 

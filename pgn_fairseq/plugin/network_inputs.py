@@ -9,15 +9,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pgn_fairseq.corpus.indexed import Texts
-from pgn_fairseq.network.extended_vocabulary import extend
-from pgn_fairseq.network.loss import Targets, real_rows
-from pgn_fairseq.network.padding import padded
-from pgn_fairseq.network.tensors import Sources
-from pgn_fairseq.plugin.open_dictionary import OpenDictionary
-from pgn_fairseq.pretrained.frozen import FrozenEncoder
-from pgn_fairseq.pretrained.store import StateStore
-from pgn_fairseq.spec.model_spec import ModelSpec
+from pgn_fairseq.data.corpus.files import Texts
+from pgn_fairseq.model.copying import extend
+from pgn_fairseq.model.loss import TargetBatch, real_rows
+from pgn_fairseq.model.pretrained.frozen import FrozenEncoder
+from pgn_fairseq.model.pretrained.store import StateStore
+from pgn_fairseq.model.tensors import SourceBatch, padded
+from pgn_fairseq.plugin.dictionary import OpenDictionary
+from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.text.literals import KIND_IDS
 from pgn_fairseq.text.symbols import EOS, PAD
 
@@ -72,11 +71,11 @@ class NetworkInputs:
             pretrained = padded((self.states(self._pieces(row)) for row in batch.source.tolist()), 0)
         source_ext_ids = extend(source, source, vocab_size, hidden_mask)
         return sample | {
-            "sources": Sources(source_ext_ids, source_cases, to_device(pretrained), kinds),
-            "targets": Targets(extend(target, source, vocab_size, hidden_mask), target_cases),
+            "sources": SourceBatch(source_ext_ids, source_cases, to_device(pretrained), kinds),
+            "targets": TargetBatch(extend(target, source, vocab_size, hidden_mask), target_cases),
             "real_rows": to_device(real_rows(batch.target)),
         }
 
     def _pieces(self, ids: list[int]) -> list[str]:
         tokens = self._dictionary.lexicon.words(index for index in ids if index not in (PAD, EOS))
-        return self._vocabulary.tokenizer.plain_pieces(tokens)
+        return self._vocabulary.tokenizer.normalized_pieces(tokens)

@@ -6,19 +6,19 @@ from dataclasses import replace
 
 from omegaconf import DictConfig
 
-from pgn_fairseq.defaults.job import derive_job
-from pgn_fairseq.defaults.profile import CorpusProfile
-from pgn_fairseq.defaults.search_rules import fitted_search, paper_search, truncate_side
-from pgn_fairseq.defaults.spelling_style import spelling_style
-from pgn_fairseq.defaults.training_statistics import closed_brackets, training_statistics
-from pgn_fairseq.defaults.translator_layout import derive_layout
-from pgn_fairseq.defaults.word_lists import word_lists
-from pgn_fairseq.plugin.data import Data
+from pgn_fairseq.data.corpus.shards import Data
+from pgn_fairseq.data.defaults.job import derive_job
+from pgn_fairseq.data.defaults.profile import CorpusProfile
+from pgn_fairseq.data.defaults.search_rules import fitted_search, paper_search, truncate_side
+from pgn_fairseq.data.defaults.spelling_style import spelling_style
+from pgn_fairseq.data.defaults.training_statistics import closed_brackets, training_statistics
+from pgn_fairseq.data.defaults.translator_layout import derive_layout
+from pgn_fairseq.data.defaults.word_lists import word_lists
 from pgn_fairseq.plugin.given_search import search_flags_of_task
-from pgn_fairseq.spec.jobs import TRANSLATION
-from pgn_fairseq.spec.model_spec import ModelSpec
-from pgn_fairseq.spec.network_config import NetworkConfig
-from pgn_fairseq.spec.search_settings import SearchSettings
+from pgn_fairseq.settings.jobs import TRANSLATION
+from pgn_fairseq.settings.model_spec import ModelSpec
+from pgn_fairseq.settings.network import NetworkConfig
+from pgn_fairseq.settings.search import SearchSettings
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def new_spec(
         new_words = words if data.reads_like(base.tokenizer) else []
         words = list(dict.fromkeys(base.vocabulary + new_words))
         tokenizer = base.tokenizer
-    if resumed:  # A resumed run keeps what was derived. `host/checkpoints.py` checks that its words match.
+    if resumed:  # A resumed run keeps what was derived. `patches/checkpoints.py` checks that its words match.
         spec = replace(resumed, network=network, vocabulary=words, tokenizer=tokenizer, confidence=None)
     else:
 

@@ -11,7 +11,7 @@ from omegaconf import II, DictConfig
 from torch import Tensor
 
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.spec.components import ADAGRAD, ADAM
+from pgn_fairseq.settings.network import ADAGRAD, ADAM
 
 
 @dataclass

@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 
-from pgn_fairseq.backends.checkpoint import Checkpoint, all_finite
+from pgn_fairseq.decoding.backends.checkpoint import Checkpoint, all_finite
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.kernels.products import has_bf16
+from pgn_fairseq.model.kernels.products import has_bf16
 from pgn_fairseq.plugin.flags import RULES
 from pgn_fairseq.plugin.validation import METRICS
-from pgn_fairseq.spec.components import CRITERION
-from pgn_fairseq.spec.flags import flag, require
+from pgn_fairseq.settings.flags import flag, require
+from pgn_fairseq.settings.network import CRITERION
 
 
 def check_flags(args: Namespace, given: dict[str, Any], inherited: dict[str, Any], command: str) -> None:

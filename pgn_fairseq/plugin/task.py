@@ -16,36 +16,35 @@ from fairseq.tasks import FairseqTask, register_task
 from omegaconf import DictConfig
 from torch import Tensor
 
-from pgn_fairseq.backends.checkpoint import Checkpoint, stored_encoder, stored_spec, task_state
-from pgn_fairseq.backends.torch_stepper import States
-from pgn_fairseq.corpus.folder import Split
-from pgn_fairseq.corpus.literal_pairs import MOST_LITERAL_PAIRS, literal_pairs
-from pgn_fairseq.corpus.views import HeldTexts, cut_sources, full_pairs, with_pairs
+from pgn_fairseq.data.augmentation.hiding import hidden_words
+from pgn_fairseq.data.augmentation.literal_pairs import MOST_LITERAL_PAIRS, literal_pairs
+from pgn_fairseq.data.corpus.folder import Split
+from pgn_fairseq.data.corpus.shards import Data
+from pgn_fairseq.data.corpus.views import HeldTexts, cut_sources, full_pairs, with_pairs
+from pgn_fairseq.decoding.backends.checkpoint import Checkpoint, stored_encoder, stored_spec, task_state
+from pgn_fairseq.decoding.backends.torch_backend import States
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.kernels.fast_network import FastPointerGenerator
-from pgn_fairseq.network.hiding import hidden_words
+from pgn_fairseq.model.kernels import FastPointerGenerator
+from pgn_fairseq.model.pretrained import store
+from pgn_fairseq.model.pretrained.frozen import FrozenEncoder
 from pgn_fairseq.plugin import initial_weights, validation
-from pgn_fairseq.plugin.data import Data
 from pgn_fairseq.plugin.dataset import PairDataset
-from pgn_fairseq.plugin.fairseq_model import PgnModel
+from pgn_fairseq.plugin.dictionary import Detokenizer, OpenDictionary
 from pgn_fairseq.plugin.flags import TaskConfig
 from pgn_fairseq.plugin.generator import Generator
 from pgn_fairseq.plugin.given_search import given_search_settings
-from pgn_fairseq.plugin.host import mixed_precision
+from pgn_fairseq.plugin.model import PgnModel
 from pgn_fairseq.plugin.network_inputs import NetworkInputs
 from pgn_fairseq.plugin.new_spec import new_spec
-from pgn_fairseq.plugin.open_dictionary import Detokenizer, OpenDictionary
-from pgn_fairseq.pretrained import store
-from pgn_fairseq.pretrained.frozen import FrozenEncoder
-from pgn_fairseq.spec.components import ARCHITECTURE, PAPER_ARCHITECTURE, TASK
-from pgn_fairseq.spec.migrations import State
-from pgn_fairseq.spec.model_spec import ModelSpec
-from pgn_fairseq.spec.network_config import NetworkConfig, network_config
+from pgn_fairseq.plugin.patches import mixed_precision
+from pgn_fairseq.settings.migrations import State
+from pgn_fairseq.settings.model_spec import ModelSpec
+from pgn_fairseq.settings.network import ARCHITECTURE, PAPER_ARCHITECTURE, TASK, NetworkConfig, network_config
 from pgn_fairseq.text.lines import from_line
-from pgn_fairseq.text.space import SpaceTokenizer
+from pgn_fairseq.text.source import check_length, truncated
 from pgn_fairseq.text.symbols import EOS
 from pgn_fairseq.text.tokenizers import Tokenizer, tokenizer_from_settings
-from pgn_fairseq.text.truncation import check_length, truncated
+from pgn_fairseq.text.tokenizers.space import SpaceTokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -67,7 +66,7 @@ class PgnTask(FairseqTask):
         self._network_config: NetworkConfig | None = None  # This is None until `build_model` runs.
         self._loaded_early: dict[str, bool] = {}  # Each split loaded before the model, with its `combine`.
         self._lines_read = 0
-        self.checkpoint_paths: list[str] = []  # `host/loading.py` sets the paths that fairseq has loaded.
+        self.checkpoint_paths: list[str] = []  # `patches/loading.py` sets the paths that fairseq has loaded.
 
     @property
     def source_dictionary(self) -> OpenDictionary:
@@ -263,7 +262,11 @@ class PgnTask(FairseqTask):
         if self.cfg.word_hiding and not model.network.config.no_copy:
             source, _, _ = self._inputs.words(tokens)
             vocab_size = len(self.dictionary)
-            hidden = hidden_words(source, ids, vocab_size, self.cfg.word_hiding, self.cfg.seed, update_num)
+            hidden = torch.from_numpy(
+                hidden_words(
+                    source.numpy(), ids.numpy(), vocab_size, self.cfg.word_hiding, self.cfg.seed, update_num
+                )
+            )
         sample = self._inputs.added_to(sample, hidden)
         return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
 

@@ -13,19 +13,18 @@ from fairseq.logging import metrics
 from fairseq.logging.meters import MetersDict
 from omegaconf import DictConfig
 
-from pgn_fairseq.backends.torch_stepper import States
+from pgn_fairseq.decoding.backends.torch_backend import States
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.plugin.fairseq_model import PgnModel
+from pgn_fairseq.plugin.dictionary import OpenDictionary, OuterTokenizer, join_pieces, marked_scheme
 from pgn_fairseq.plugin.generator import Generator
 from pgn_fairseq.plugin.given_search import search_flags_of_task
-from pgn_fairseq.plugin.open_dictionary import OpenDictionary, OuterTokenizer
-from pgn_fairseq.plugin.remove_bpe import join_pieces, marked_scheme
+from pgn_fairseq.plugin.model import PgnModel
 from pgn_fairseq.scoring import bleu
 from pgn_fairseq.scoring.exact import is_exact
 from pgn_fairseq.scoring.rouge import ROUGE_KEYS, rouge_scores
 from pgn_fairseq.scoring.units import single_spaced
-from pgn_fairseq.spec.flags import flag
-from pgn_fairseq.spec.model_spec import ModelSpec
+from pgn_fairseq.settings.flags import flag
+from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.text.lines import to_line
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
 

@@ -10,9 +10,8 @@ from typing import NamedTuple
 from pgn_fairseq.scoring.job_metric import JobMetric
 from pgn_fairseq.scoring.rouge import rouge_f1
 from pgn_fairseq.scoring.units import first_words, given_references, split_words
-from pgn_fairseq.text.fields import split_fields
-from pgn_fairseq.text.lines import from_line
-from pgn_fairseq.text.sentences import split_sentences
+from pgn_fairseq.text.lines import from_line, split_fields
+from pgn_fairseq.text.segmentation import split_sentences
 
 _SENTENCE_COUNTS = range(1, 11)
 _TIMES_THE_REFERENCE = (0.5, 0.75, 1, 1.25, 1.5, 2, 3)

@@ -8,9 +8,8 @@ import regex
 
 from pgn_fairseq.scoring.ngrams import ngrams
 from pgn_fairseq.scoring.units import UNSPACED, split_words
+from pgn_fairseq.text.facts import CASED_WORD, Numbers, find_names, invented_names
 from pgn_fairseq.text.lines import from_line
-from pgn_fairseq.text.names import CASED_WORD, find_names, invented_names
-from pgn_fairseq.text.numbers import Numbers
 
 FAULT_NAMES = {
     "invented_numbers": "invented number",

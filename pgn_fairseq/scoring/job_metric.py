@@ -7,7 +7,7 @@ from pgn_fairseq.scoring.exact import is_exact
 from pgn_fairseq.scoring.measures import Measure
 from pgn_fairseq.scoring.rouge import rouge_f1
 from pgn_fairseq.scoring.units import single_spaced
-from pgn_fairseq.spec.jobs import EXACT, SUMMARY, TRANSLATION
+from pgn_fairseq.settings.jobs import EXACT, SUMMARY, TRANSLATION
 
 # ROUGE-1 is left out for summaries, since it rewards length even where the added words are garbled.
 METRIC_NAMES = {SUMMARY: "the mean of ROUGE-2 and -L", TRANSLATION: "BLEU", EXACT: "exact match"}

@@ -5,7 +5,7 @@ from typing import Any
 from pgn_fairseq.scoring.faults import FAULT_NAMES
 from pgn_fairseq.scoring.measures import LOWER_IS_BETTER
 from pgn_fairseq.scoring.report import NGRAM_SIZES
-from pgn_fairseq.spec.jobs import EXACT, SUMMARY, TRANSLATION
+from pgn_fairseq.settings.jobs import EXACT, SUMMARY, TRANSLATION
 
 SCORE_NAMES = {
     "rouge1": "ROUGE-1",

@@ -13,7 +13,7 @@ from pgn_fairseq.scoring.job_metric import JobMetric
 from pgn_fairseq.scoring.measures import Measure, check_aligned, measure
 from pgn_fairseq.scoring.ngrams import ngrams, novel_ngram_counts, repeated_ngram_counts
 from pgn_fairseq.scoring.units import given_references, split_words
-from pgn_fairseq.spec.jobs import EXACT, SUMMARY
+from pgn_fairseq.settings.jobs import EXACT, SUMMARY
 
 NGRAM_SIZES = (1, 2, 3, 4)
 

@@ -7,7 +7,7 @@ from itertools import islice
 import regex
 
 from pgn_fairseq.text.lines import from_line
-from pgn_fairseq.text.scripts import UNSPACED
+from pgn_fairseq.text.segmentation import UNSPACED
 
 _ALPHANUMERIC = r"\p{L}\p{Nd}\p{Nl}"
 _MARKS = r"\p{M}\u200c\u200d"  # Vowel signs, accents and joiners belong to the letter before them.

@@ -9,10 +9,10 @@ import regex
 
 from pgn_fairseq.text import json_tokens
 from pgn_fairseq.text.case import LOWER, TITLE, UNCASED, UPPER, fold, in_case, is_mixed
-from pgn_fairseq.text.escapes import ESCAPE_START, as_text, split_gap, with_gap
-from pgn_fairseq.text.fields import FIELD_SEPARATOR
+from pgn_fairseq.text.escapes import ESCAPE_START, as_text, split_space, with_space
+from pgn_fairseq.text.lines import FIELD_SEPARATOR
+from pgn_fairseq.text.normalization import differing_variants, normalize
 from pgn_fairseq.text.source import Source
-from pgn_fairseq.text.spelling import differing_oddities, plain
 from pgn_fairseq.text.symbols import JOINER, LINE_BREAK, WORD_START
 from pgn_fairseq.text.tokenizers import Tokenizer
 
@@ -33,7 +33,7 @@ class TypedWord(NamedTuple):
 
 def typed_words(tokens: Sequence[str], tokenizer: Tokenizer) -> Iterator[TypedWord]:
     """The whole words of a text. The pieces of a split word are joined; other tokens stand alone."""
-    forms = [_without_gap(token, tokenizer) for token in tokens]
+    forms = [_without_space(token, tokenizer) for token in tokens]
     joins = tokenizer.splits_words and tokenizer.options.reads_plainly
     start = 0
     while start < len(forms):
@@ -46,12 +46,12 @@ def typed_words(tokens: Sequence[str], tokenizer: Tokenizer) -> Iterator[TypedWo
         start = stop
 
 
-def _without_gap(token: str, tokenizer: Tokenizer) -> str:
-    return (split_gap(token)[1] or token) if tokenizer.has_gaps else token
+def _without_space(token: str, tokenizer: Tokenizer) -> str:
+    return (split_space(token)[1] or token) if tokenizer.records_spaces else token
 
 
 def _is_cased_piece(token: str) -> bool:
-    return bool(_CASED_PIECE.fullmatch(plain(token)))
+    return bool(_CASED_PIECE.fullmatch(normalize(token)))
 
 
 def starts_sentence(tokens: Sequence[str], index: int) -> bool:
@@ -96,9 +96,9 @@ class Speller:
             spelled = self._spelled(word, case, form, tokens, start)
             if spelled != form:
                 tokens[start:stop] = _cut_like(tokens[start:stop], form, spelled)
-        if self._gaps:
+        if self._spaces:
             for index, pair in enumerate(pairwise(words), 1):
-                tokens[index] = with_gap(self._gaps.get(pair, ""), tokens[index])
+                tokens[index] = with_space(self._spaces.get(pair, ""), tokens[index])
         return tokens
 
     def _spelled(self, word: str, case: int, predicted: str, tokens: Sequence[str], index: int) -> str:
@@ -115,7 +115,9 @@ class Speller:
         wanted = usual or predicted
         if in_that_case:
             kept = in_that_case[0].form
-            if plain(kept) == plain(wanted) or not self._targets_change(in_that_case, wanted, tokens, index):
+            if normalize(kept) == normalize(wanted) or not self._targets_change(
+                in_that_case, wanted, tokens, index
+            ):
                 return self._copied(kept, usual)
             return wanted
         if self._style.case_changes is None:
@@ -124,7 +126,9 @@ class Speller:
             may_change = bool(usual) or self._targets_change(places, wanted, tokens, index)
         if not may_change:
             return self._copied(first, None)
-        keeps_characters = self._tokenizer.plain_token(first) != first and not self._respells(first, None)
+        keeps_characters = self._tokenizer.normalized_token(first) != first and not self._respells(
+            first, None
+        )
         return in_case(first.lower(), case) if keeps_characters else wanted
 
     def _targets_change(
@@ -139,13 +143,13 @@ class Speller:
         )
 
     def _copied(self, form: str, usual: str | None) -> str:
-        return (usual or self._tokenizer.plain_token(form)) if self._respells(form, usual) else form
+        return (usual or self._tokenizer.normalized_token(form)) if self._respells(form, usual) else form
 
     def _respells(self, typed: str, usual: str | None) -> bool:
         """Whether the targets make every change that leads from the typed spelling to their usual one."""
         if not self._style.respelled or typed == usual:
             return False
-        changes = differing_oddities(as_text(typed), as_text(usual or ""))
+        changes = differing_variants(as_text(typed), as_text(usual or ""))
         return bool(changes) and changes.issubset(self._style.respelled)
 
     def _places(self, word: str) -> list[TypedWord]:
@@ -161,7 +165,7 @@ class Speller:
         start = -1
         for _ in range(words.count(word)):
             start = words.index(word, start + 1)
-            yield TypedWord(_without_gap(tokens[start], self._tokenizer), start, start + 1)
+            yield TypedWord(_without_space(tokens[start], self._tokenizer), start, start + 1)
 
     @cached_property
     def _joined_words(self) -> dict[str, list[TypedWord]]:
@@ -171,13 +175,13 @@ class Speller:
         return places
 
     @cached_property
-    def _gaps(self) -> dict[tuple[str, str], str]:
-        """The gaps of the source, each keyed by the two words that it stands between."""
-        if not self._tokenizer.has_gaps or ESCAPE_START not in "".join(self._source.tokens):
+    def _spaces(self) -> dict[tuple[str, str], str]:
+        """The unusual spaces of the source, each keyed by the two words that it stands between."""
+        if not self._tokenizer.records_spaces or ESCAPE_START not in "".join(self._source.tokens):
             return {}
-        gaps = (split_gap(token)[0] for token in self._source.tokens[1:])
-        pairs = zip(pairwise(self._source.words), gaps, strict=True)
-        return {pair: gap for pair, gap in pairs if gap and not self._respells(gap, None)}
+        spaces = (split_space(token)[0] for token in self._source.tokens[1:])
+        pairs = zip(pairwise(self._source.words), spaces, strict=True)
+        return {pair: space for pair, space in pairs if space and not self._respells(space, None)}
 
 
 def _cut_like(pieces: list[str], form: str, spelled: str) -> list[str]:

@@ -1,11 +1,12 @@
 """Escapes for the characters that cannot stand in a token, since fairseq would split it there.
 
-A gap is an unusual space between two tokens, such as a no-break space or an invisible character.
+An unusual space between two tokens, such as a no-break space or an invisible character, is recorded on the
+token that follows it.
 """
 
 import re
 
-from pgn_fairseq.text.spelling import INVISIBLE, ODD_SPACES
+from pgn_fairseq.text.normalization import INVISIBLE, ODD_SPACES
 from pgn_fairseq.text.symbols import JOINER, LINE_BREAK, SPACE, SPECIAL_WORDS, WORD_START
 
 ESCAPE_START = "<U+"
@@ -16,24 +17,24 @@ def spelled_out(characters: str) -> dict[str, str]:
     return {character: f"{ESCAPE_START}{ord(character):04X}>" for character in characters}
 
 
-_GAP_CODES = spelled_out(" " + ODD_SPACES + INVISIBLE)
-_GAP_CHARACTERS = {code: character for character, code in _GAP_CODES.items()}
-_GAP_CODE = re.compile("|".join(map(re.escape, _GAP_CHARACTERS)))
-_LEADING_GAP = re.compile(f"(?:{_GAP_CODE.pattern})+")
-_GAP_TABLE = str.maketrans(_GAP_CODES)
+_SPACE_CODES = spelled_out(" " + ODD_SPACES + INVISIBLE)
+_SPACE_CHARACTERS = {code: character for character, code in _SPACE_CODES.items()}
+_SPACE_CODE = re.compile("|".join(map(re.escape, _SPACE_CHARACTERS)))
+_LEADING_SPACE = re.compile(f"(?:{_SPACE_CODE.pattern})+")
+_SPACE_TABLE = str.maketrans(_SPACE_CODES)
 _INNER_TABLE = str.maketrans({" ": WORD_START, **spelled_out(ODD_SPACES)})
 CONTROL_SYMBOLS = {*SPECIAL_WORDS, LINE_BREAK, SPACE}
 
 
-def with_gap(gap: str, token: str) -> str:
-    """Attach a gap to the token that follows it, as in `<U+00A0>Khan`."""
-    return gap.translate(_GAP_TABLE) + token
+def with_space(space: str, token: str) -> str:
+    """Attach an unusual space to the token that follows it, as in `<U+00A0>Khan`."""
+    return space.translate(_SPACE_TABLE) + token
 
 
-def split_gap(token: str) -> tuple[str, str]:
-    """The inverse of `with_gap`."""
-    if token.startswith(ESCAPE_START) and (gap := _LEADING_GAP.match(token)):
-        return _decoded(gap[0]), token[gap.end() :]
+def split_space(token: str) -> tuple[str, str]:
+    """The inverse of `with_space`."""
+    if token.startswith(ESCAPE_START) and (space := _LEADING_SPACE.match(token)):
+        return _decoded(space[0]), token[space.end() :]
     return "", token
 
 
@@ -43,7 +44,7 @@ def as_token(text: str) -> str:
 
 
 def as_text(token: str) -> str:
-    """The inverse of `as_token`, for a token without its gap. It also strips joiners and a leading `▁`."""
+    """The inverse of `as_token`, after `split_space`. It also strips joiners and a leading `▁`."""
     text = token.strip(JOINER).removeprefix(WORD_START)
     if text.startswith("\\") and text[1:] in CONTROL_SYMBOLS:
         return text[1:]
@@ -51,4 +52,4 @@ def as_text(token: str) -> str:
 
 
 def _decoded(text: str) -> str:
-    return _GAP_CODE.sub(lambda code: _GAP_CHARACTERS[code[0]], text) if ESCAPE_START in text else text
+    return _SPACE_CODE.sub(lambda code: _SPACE_CHARACTERS[code[0]], text) if ESCAPE_START in text else text

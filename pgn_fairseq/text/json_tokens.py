@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pgn_fairseq.text.spelling import plain
+from pgn_fairseq.text.normalization import normalize
 
 ROOT, CLOSE = "<{>", "<}>"
 _ITEM = ","
@@ -158,8 +158,8 @@ def _value(opener: str, words: list[str]) -> list[str]:
     """The texts of the token that opens a value, and of the words after it."""
     if opener not in (_STRING, _NUMBER):
         return [opener, *("" for _ in words)]
-    if opener == _NUMBER and _NUMBER_TEXT.fullmatch(plain("".join(words))):
-        return ["", *map(plain, words)]
+    if opener == _NUMBER and _NUMBER_TEXT.fullmatch(normalize("".join(words))):
+        return ["", *map(normalize, words)]
     # Where a number belongs and "12 500" was copied, a string keeps it whole and the text valid.
     texts = ['"', *(json.dumps(word, ensure_ascii=False)[1:-1] for word in words)]
     texts[-1] += '"'

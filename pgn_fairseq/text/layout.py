@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import regex
 
-from pgn_fairseq.text.fields import FIELD_SEPARATOR
+from pgn_fairseq.text.lines import FIELD_SEPARATOR
 from pgn_fairseq.text.literals import find_literals
-from pgn_fairseq.text.spelling import caseless, plain
+from pgn_fairseq.text.normalization import caseless, normalize
 
 _LANGUAGE_TAG = r">>[\w-]+<<|<2[\w-]+>|__[\w-]+__"
-# A lead is a prefix that tells a model its task: a language tag, or words such as "translate to German:".
-LEAD = regex.compile(
-    rf"\s*(?P<lead>(?P<tag>{_LANGUAGE_TAG})|<[\w-]+>|\[[\w -]{{1,20}}\]|[\p{{L}} -]{{1,40}}:)\s*"
+# A task prefix tells a model what to do: a language tag, or words such as "translate to German:".
+TASK_PREFIX = regex.compile(
+    rf"\s*(?P<prefix>(?P<tag>{_LANGUAGE_TAG})|<[\w-]+>|\[[\w -]{{1,20}}\]|[\p{{L}} -]{{1,40}}:)\s*"
 )
 _BULLET = r"\#{1,6}|>+|[-*+•◦▪‣–—·]|\d{1,3}(?:\.\d{1,3})*[.)]|[a-z]\)|\(\w{1,3}\)|\[[ xX]\]"
 _MARKER = regex.compile(rf"\s*(?:(?:{_BULLET}|{_LANGUAGE_TAG})\s+)*")
@@ -37,23 +37,23 @@ class Layout:
 
     language: str
     inner_dots: list[str]  # The words whose dot ends no sentence. `ANY_NUMBER` stands for ordinals.
-    leads: list[str]  # The prefixes with which the sources name their task.
+    leads: list[str]  # The task prefixes of the sources, under the name that stored models have for them.
     # Whether targets keep their source's lines and bullets, and repeat a source that has no words.
     keeps_lines: bool
 
-    def lead(self, text: str) -> str:
+    def task_prefix(self, text: str) -> str:
         """The start of the text that names its task, with the spaces around it."""
-        match = LEAD.match(text) if self.leads else None
-        return match[0] if match and (match["tag"] or match["lead"] in self.leads) else ""
+        match = TASK_PREFIX.match(text) if self.leads else None
+        return match[0] if match and (match["tag"] or match["prefix"] in self.leads) else ""
 
     def framed(self, text: str) -> tuple[str, str, str]:
         """Split a source into what precedes the text to translate, that text, and what follows it.
 
-        The text to translate is the longest of several fields, or else all that follows the lead.
+        The text to translate is the longest of several fields, or else all that follows the task prefix.
         """
         if FIELD_SEPARATOR not in text:
-            lead = self.lead(text)
-            return f"{lead.strip()} " if lead else "", text[len(lead) :], ""
+            prefix = self.task_prefix(text)
+            return f"{prefix.strip()} " if prefix else "", text[len(prefix) :], ""
         fields = text.split(FIELD_SEPARATOR)
         longest = fields.index(max(fields, key=len))
         head = "".join(f"{field.strip()} {FIELD_SEPARATOR} " for field in fields[:longest])
@@ -88,7 +88,7 @@ def word_before_dot(text: str) -> str | None:
 
 def has_words(text: str) -> bool:
     """Whether there is anything to translate, besides literals and punctuation."""
-    text = plain(text)
+    text = normalize(text)
     end = 0
     for literal in find_literals(text):
         if _LETTER.search(text, end, literal.start):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import regex
 
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.text.scripts import UNSPACED
+from pgn_fairseq.text.segmentation import UNSPACED
 
 # A network has a vector for each kind, in this order.
 KINDS = (
@@ -118,7 +118,7 @@ class Literal(NamedTuple):
 
 
 def find_literals(text: str) -> Iterator[Literal]:
-    """The literals of a text in its plain spelling, from left to right."""
+    """The literals of a text in its normalized form, from left to right."""
     position = 0
     while hint := _HINT_OF_LITERAL.search(text, position):
         # Even a literal with spaces has a hint before its first space, so it starts in the hint's word.
@@ -157,7 +157,7 @@ def sequence_of(kind: str, text: str) -> str | None:
 
 
 def unkept_kinds(source: str, output: str) -> set[str]:
-    """The kinds of which the output drops, repeats, reorders or makes up a literal. Both texts are plain."""
+    """The kinds of which the output drops, repeats, reorders or makes up a literal, in normalized texts."""
     read = [(literal.kind, literal.text) for literal in find_literals(source)]
     written = [(literal.kind, literal.text) for literal in find_literals(output)]
     times_read, times_written = Counter(read), Counter(written)

@@ -1,12 +1,12 @@
 """The words that a model knows, and how it reads a token as one of them."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
-from pgn_fairseq.text.base import Tokenizer, Word
 from pgn_fairseq.text.case import UNCASED, UPPER, in_case
-from pgn_fairseq.text.spelling import caseless
+from pgn_fairseq.text.normalization import caseless
+from pgn_fairseq.text.tokenizers.base import Tokenizer, Word
 
 _CACHE_SIZE = 2**17
 
@@ -19,7 +19,7 @@ class SpellingStyle:
     spellings: list[str] = field(default_factory=list)
     # The changes that the targets make to a copied word's case. None allows any, unless its case is mixed.
     case_changes: list[str] | None = None
-    # The oddities of spelling, such as full-width digits, that the targets add or remove when they copy.
+    # The variants of spelling, such as full-width digits, that the targets add or remove when they copy.
     respelled: list[str] = field(default_factory=list)
 
 
@@ -57,3 +57,51 @@ class Vocabulary:
         return {
             caseless(word): word for word in reversed(self.words) if word.islower() and word[-1].isalpha()
         }
+
+
+class Lexicon:
+    """A vocabulary, followed by whatever other words have been seen. Their ids are V and above."""
+
+    def __init__(self, vocabulary: Sequence[str]) -> None:
+        self.vocabulary = list(vocabulary)
+        self._known = {word: index for index, word in enumerate(self.vocabulary)}
+        self._unknown: dict[str, int] = {}
+        self._unknown_words: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self.vocabulary) + len(self._unknown_words)
+
+    def id(self, word: str) -> int:
+        if word in self._known:
+            return self._known[word]
+        if word not in self._unknown:
+            self._unknown[word] = len(self.vocabulary) + len(self._unknown_words)
+            self._unknown_words.append(word)
+        return self._unknown[word]
+
+    def ids(self, words: Iterable[str]) -> list[int]:
+        return [self.id(word) for word in words]
+
+    def words(self, ids: Iterable[int]) -> list[str]:
+        size = len(self.vocabulary)
+        return [
+            self.vocabulary[index] if index < size else self._unknown_words[index - size] for index in ids
+        ]
+
+    def all_words(self) -> list[str]:
+        return self.vocabulary + self._unknown_words
+
+    def with_no_unknown_words(self) -> "Lexicon":
+        """A cheap copy without the unknown words, so that memory stays flat over a stream of texts."""
+        fresh = Lexicon([])
+        fresh.vocabulary, fresh._known = self.vocabulary, self._known
+        return fresh
+
+
+def unknown_share(words: Iterable[Word], vocabulary: Container[str]) -> float:
+    """The share of words outside the vocabulary, among the tokens that end in a letter.
+
+    Literals and punctuation are not counted: most literals are new, and punctuation never is.
+    """
+    unknown = [word not in vocabulary for word, _, kind in words if word[-1].isalpha() and not kind]
+    return sum(unknown) / max(len(unknown), 1)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from html import escape
 
-from pgn_fairseq.spec.jobs import EXACT
-from pgn_fairseq.text.spelling import caseless
+from pgn_fairseq.settings.jobs import EXACT
+from pgn_fairseq.text.normalization import caseless
 from pgn_fairseq.text.symbols import EOS, LINE_BREAK, SPECIAL_WORDS
 from pgn_fairseq.viewer.trace import OutputToken, SourceToken, Trace
 

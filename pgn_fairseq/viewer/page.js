@@ -178,7 +178,7 @@ document.addEventListener("click", (event) => {
 
 // Moving between words and examples
 
-function tell(message) {
+function log(message) {
   if (notice) notice.textContent = message;
 }
 
@@ -198,7 +198,7 @@ function stepExample(step) {
   let next = step > 0 ? firstInView : firstInView - 1;
   if (focused && inView(focused)) next = articles.indexOf(focused) + step;
   if (articles[next]) enter(articles[next]);
-  else tell(`There is no ${step > 0 ? "next" : "previous"} example.`);
+  else log(`There is no ${step > 0 ? "next" : "previous"} example.`);
 }
 
 function stepWord(word, key) {
@@ -233,7 +233,7 @@ function tabIntoView(event) {
 
 document.addEventListener("keydown", (event) => {
   if (event.altKey || event.ctrlKey || event.metaKey) return;
-  tell("");
+  log("");
   const word = outputWordAt(event);
   if (event.key === "Tab") return tabIntoView(event);
   if (event.target.matches("textarea, input[type=number]")) return;
@@ -252,10 +252,10 @@ goTo?.addEventListener("keydown", (event) => {
   if (event.key !== "Enter") return;
   event.stopPropagation(); // The handler above would wipe the notice.
   const article = document.getElementById(`example-${goTo.valueAsNumber}`);
-  tell(article ? "" : `The examples go from 1 to ${Number(goTo.max).toLocaleString("en")}.`);
+  log(article ? "" : `The examples go from 1 to ${Number(goTo.max).toLocaleString("en")}.`);
   if (article) enter(article);
 });
-document.addEventListener("pointerdown", () => tell(""));
+document.addEventListener("pointerdown", () => log(""));
 
 const paintAll = () => all(document, "article").forEach(paint);
 coverageBox.addEventListener("change", paintAll);

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from pgn_fairseq.spec.jobs import SUMMARY
+from pgn_fairseq.settings.jobs import SUMMARY
 
 
 @dataclass

@@ -43,7 +43,7 @@ import shlex
 from pathlib import Path
 
 import pgn_fairseq
-from pgn_fairseq.cli.main import main
+from pgn_fairseq.apps.cli.main import main
 
 Path("in.txt").write_text("".join(f"Bo sat {number} times.\\n" for number in range(40)))
 for command in [
@@ -84,7 +84,7 @@ HUB_IMPORTED_FIRST = """
 from huggingface_hub.utils import build_hf_headers
 
 import pgn_fairseq
-from pgn_fairseq.pretrained.huggingface import load_encoder
+from pgn_fairseq.model.pretrained.huggingface import load_encoder
 
 try:
     load_encoder(".")

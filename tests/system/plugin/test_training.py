@@ -10,7 +10,7 @@ from tiny import network_of
 from torch.testing import assert_close
 
 import pgn_fairseq
-from pgn_fairseq.kernels.products import has_bf16
+from pgn_fairseq.model.kernels.products import has_bf16
 from pgn_fairseq.scoring.report import score
 
 LAST = "checkpoints/checkpoint_last.pt"

@@ -7,7 +7,7 @@ import pytest
 from browsing import DESK, MARKUP, PHONE, fits_the_width, uncovered
 from echo import echo
 
-from pgn_fairseq.text.word import WordTokenizer
+from pgn_fairseq.text.tokenizers.word import WordTokenizer
 from pgn_fairseq.viewer.page import render_page
 from pgn_fairseq.viewer.trace import OutputToken, SourceToken, Trace
 

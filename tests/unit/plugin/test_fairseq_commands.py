@@ -26,13 +26,13 @@ from torch.testing import assert_close
 
 import pgn_fairseq
 from pgn_fairseq import PgnError
-from pgn_fairseq.corpus.folder import PreparedFolder
-from pgn_fairseq.defaults import training
-from pgn_fairseq.pipeline.token_search import Request, TokenSearch
+from pgn_fairseq.data.corpus.folder import PreparedFolder
+from pgn_fairseq.data.defaults import training
+from pgn_fairseq.data.preparing.prepare import PrepareConfig, prepare
+from pgn_fairseq.decoding.token_search import Request, TokenSearch
 from pgn_fairseq.plugin import dataset, refusals
 from pgn_fairseq.plugin.given_search import given_search_settings
-from pgn_fairseq.plugin.host import commands
-from pgn_fairseq.preparing.prepare import PrepareConfig, prepare
+from pgn_fairseq.plugin.patches import commands
 
 TINY = "--arch pgn_gru --embed-dim 8 --hidden-dim 8 --cpu --log-format simple"
 LAST = "checkpoints/checkpoint_last.pt"

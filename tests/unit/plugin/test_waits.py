@@ -15,8 +15,8 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import pgn_fairseq.plugin  # noqa: F401
-from pgn_fairseq.kernels.fast_network import FastPointerGenerator
-from pgn_fairseq.plugin.host import commands
+from pgn_fairseq.model.kernels import FastPointerGenerator
+from pgn_fairseq.plugin.patches import commands
 
 SHORT, LONG = 0, 1  # The pairs whose targets have 3 and 9 words.
 READS_VALUES = {"_local_scalar_dense", "nonzero", "masked_select", "equal", "is_nonzero"}
@@ -94,7 +94,7 @@ def training(data, scratch, monkeypatch):
 def meta_as_gpu(monkeypatch):
     """A GPU runs each GRU and each Triton kernel in one call. Here those calls compute nothing."""
     pytest.importorskip("triton")
-    from pgn_fairseq.kernels import gpu_scan
+    from pgn_fairseq.model.kernels import gpu_scan
 
     def run_gru(gru, inputs, initial):
         assert isinstance(inputs, torch.Tensor), "packing makes a copy for each step"
@@ -103,7 +103,7 @@ def meta_as_gpu(monkeypatch):
 
     monkeypatch.setattr(torch.nn.GRU, "forward", run_gru)
     monkeypatch.setattr(type(gpu_scan._forward), "run", lambda *_, **__: None)
-    monkeypatch.setattr("pgn_fairseq.kernels.fast_network.proven_kernel", lambda *_: gpu_scan.attend_all)
+    monkeypatch.setattr("pgn_fairseq.model.kernels.proven_kernel", lambda *_: gpu_scan.attend_all)
     monkeypatch.setattr(FastPointerGenerator, "is_on_gpu", True)
     monkeypatch.setitem(torch.optim.Adam._init_group.__globals__, "_device_dtype_check_for_fused", id)
 
@@ -122,7 +122,7 @@ def test_they_do_not_grow_on_a_cpu_either(training):
 
 
 def test_the_count_sees_the_loop_that_stands_in_for_the_kernels(training, meta_as_gpu, monkeypatch):
-    monkeypatch.setattr("pgn_fairseq.kernels.fast_network.proven_kernel", lambda *_: None)
+    monkeypatch.setattr("pgn_fairseq.model.kernels.proven_kernel", lambda *_: None)
     run = training("meta")
     short, long = run.update(SHORT), run.update(LONG)
     assert long.operators["tanh"] > short.operators["tanh"] and long.waits == ["fetch"]

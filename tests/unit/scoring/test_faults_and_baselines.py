@@ -10,7 +10,7 @@ from pgn_fairseq.scoring.job_metric import JobMetric
 from pgn_fairseq.scoring.printing import format_comparison, format_report
 from pgn_fairseq.scoring.report import score
 from pgn_fairseq.scoring.units import first_words
-from pgn_fairseq.text.fields import join_fields
+from pgn_fairseq.text.lines import join_fields
 
 SOURCE = "Jane: the rooms 3-5 cost 10.50, says tom <n> Bob: I will ask Jane"
 

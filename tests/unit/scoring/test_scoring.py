@@ -19,7 +19,7 @@ from pgn_fairseq.scoring.ngrams import repeated_ngram_rate
 from pgn_fairseq.scoring.report import score
 from pgn_fairseq.scoring.rouge import ROUGE_KEYS, rouge_scores
 from pgn_fairseq.scoring.units import split_words
-from pgn_fairseq.text.sentences import split_sentences
+from pgn_fairseq.text.segmentation import split_sentences
 
 SEE_2017 = CORPORA / "see2017"
 OUTPUTS = ["The cat sat on a mat today.", "Dogs were barking at the old mill.", "It rains in Oslo."]

@@ -3,14 +3,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tiny import VOCABULARY, V, batch, source, texts
 
-from pgn_fairseq.text.base import TextOptions
 from pgn_fairseq.text.case import LOWER, TITLE, UNCASED, UPPER, fold
 from pgn_fairseq.text.copying import Speller
 from pgn_fairseq.text.literals import KINDS
 from pgn_fairseq.text.source import Source
 from pgn_fairseq.text.symbols import SPECIAL_WORDS, UNK
+from pgn_fairseq.text.tokenizers.base import TextOptions
+from pgn_fairseq.text.tokenizers.word import WordTokenizer
 from pgn_fairseq.text.vocabulary import SpellingStyle, Vocabulary
-from pgn_fairseq.text.word import WordTokenizer
 
 
 @pytest.mark.parametrize(

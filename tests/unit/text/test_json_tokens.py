@@ -4,17 +4,17 @@ import json
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny import network, stepper
+from tiny import backend, network
 
-from pgn_fairseq.kernels.fast_network import FastPointerGenerator
-from pgn_fairseq.pipeline.model import Model
+from pgn_fairseq.decoding.model import Model
+from pgn_fairseq.model.kernels import FastPointerGenerator
 from pgn_fairseq.scoring.exact import is_valid_json
-from pgn_fairseq.spec.model_spec import ModelSpec
-from pgn_fairseq.spec.search_settings import SearchSettings
-from pgn_fairseq.text.base import TextOptions
+from pgn_fairseq.settings.model_spec import ModelSpec
+from pgn_fairseq.settings.search import SearchSettings
 from pgn_fairseq.text.literals import KINDS
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
-from pgn_fairseq.text.word import WordTokenizer
+from pgn_fairseq.text.tokenizers.base import TextOptions
+from pgn_fairseq.text.tokenizers.word import WordTokenizer
 
 TOKENIZER = WordTokenizer(TextOptions(reads_plainly=True, literals=KINDS, writes_json=True))
 words = st.sampled_from(["a", "Zoë", '"', "\\", "{", "12 500", "<}>", "中"])
@@ -45,7 +45,7 @@ def test_a_network_that_writes_at_random_writes_valid_json_with_known_keys():
     vocabulary = [*SPECIAL_WORDS, *dict.fromkeys(TOKENIZER.read(token, True).word for token in tokens)]
     net = network(FastPointerGenerator, vocab_size=len(vocabulary)).eval()
     search = SearchSettings(beam=100, sampling=True, temperature=5.0, max_len_b=12)
-    model = Model(ModelSpec(net.config, vocabulary, TOKENIZER.settings(), search), stepper(net))
+    model = Model(ModelSpec(net.config, vocabulary, TOKENIZER.settings(), search), backend(net))
     (result,) = model.results(['play "x": {it} \\ <"new":"> at 12 500'], nbest=100)
     texts = [output.text for output in result.outputs]
     assert all(map(is_valid_json, texts))

@@ -6,15 +6,15 @@ from hypothesis import strategies as st
 from literal_kit import kinds_and_literals, respelled
 
 from pgn_fairseq import PgnError
-from pgn_fairseq.text.base import TextOptions
-from pgn_fairseq.text.characters import CharacterTokenizer
+from pgn_fairseq.text.facts import Numbers
 from pgn_fairseq.text.literals import KINDS, find_literals, parse_kinds, unkept_kinds
-from pgn_fairseq.text.numbers import Numbers
 from pgn_fairseq.text.source import Source
-from pgn_fairseq.text.subword import train_sentencepiece
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
+from pgn_fairseq.text.tokenizers.base import TextOptions
+from pgn_fairseq.text.tokenizers.characters import CharacterTokenizer
+from pgn_fairseq.text.tokenizers.subword import train_sentencepiece
+from pgn_fairseq.text.tokenizers.word import WordTokenizer
 from pgn_fairseq.text.vocabulary import Vocabulary
-from pgn_fairseq.text.word import WordTokenizer
 
 OPTIONS = TextOptions(reads_plainly=True, literals=KINDS)
 SENTENCES = [

@@ -8,14 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.text.base import TextOptions
 from pgn_fairseq.text.lines import from_line, to_line
-from pgn_fairseq.text.space import SpaceTokenizer
-from pgn_fairseq.text.spelling import ODD_SPACES
-from pgn_fairseq.text.subword import train_sentencepiece
+from pgn_fairseq.text.normalization import ODD_SPACES
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
-from pgn_fairseq.text.word import WordTokenizer
+from pgn_fairseq.text.tokenizers.base import TextOptions
+from pgn_fairseq.text.tokenizers.space import SpaceTokenizer
+from pgn_fairseq.text.tokenizers.subword import train_sentencepiece
+from pgn_fairseq.text.tokenizers.word import WordTokenizer
 
 NAMES = ["Zsófia", "O'Keeffe-Ruiz", "3.5km", "नमस्ते", "𠮷", "👩‍🔬"]
 AWKWARD = [
@@ -172,9 +172,9 @@ def test_a_line_gives_its_text_back(text):
 def test_tokenizing_and_preparing_import_nothing_heavy():
     code = (
         "import sys; from pgn_fairseq.text.tokenizers import tokenizer_from_settings as build;"
-        "build({'name': 'word', 'lowercase': False}); import pgn_fairseq.corpus;"
+        "build({'name': 'word', 'lowercase': False}); import pgn_fairseq.data.corpus;"
         "assert 'numpy' not in sys.modules;"
-        "import pgn_fairseq.preparing.prepare;"
+        "import pgn_fairseq.data.preparing.prepare;"
         "assert not {'torch', 'fairseq', 'sentencepiece', 'pyarrow', 'openpyxl'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,1 @@
+"""What users run: the `pgn` command, and the training, tuning and serving behind it."""

@@ -1,0 +1,202 @@
+"""Prepare, train, tune, export and report. Each step is skipped if its result is up to date."""
+
+import shlex
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pgn_fairseq import load
+from pgn_fairseq.apps.training.encoder_choice import AUTO, NONE, choose_encoder
+from pgn_fairseq.apps.training.evaluation import evaluate
+from pgn_fairseq.apps.training.fairseq_process import by_name, check_flags, run_fairseq
+from pgn_fairseq.apps.training.job_choice import choose_job
+from pgn_fairseq.apps.training.python_pairs import Pairs, as_paths
+from pgn_fairseq.apps.training.repair import clear_damage, is_whole_export, restore_last
+from pgn_fairseq.apps.training.report_page import render_report
+from pgn_fairseq.apps.training.run_folder import RunFolder
+from pgn_fairseq.apps.training.same_data import check_data
+from pgn_fairseq.apps.training.training_log import TrainingLog
+from pgn_fairseq.apps.training.verdict import verdict
+from pgn_fairseq.data.corpus.files import PREPARED
+from pgn_fairseq.data.corpus.folder import PreparedFolder
+from pgn_fairseq.data.preparing.prepare import PrepareConfig, prepare
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.files import atomic_file
+from pgn_fairseq.hardware import AUTO_DEVICE
+from pgn_fairseq.manifest import checksum
+from pgn_fairseq.settings.flags import as_flags, flag
+from pgn_fairseq.settings.network import ARCHITECTURE
+
+# These flags decide only when a run ends or what it logs, so changing one on a finished run is no error.
+_HARMLESS_FLAGS = {"--max-epoch", "--max-update", "--patience", "--stop-time-hours", "--log-interval"}
+_RESUMING_FLAGS = {"--restore-file", "--continue-once"}
+
+
+def train(
+    splits: Mapping[str, Pairs],
+    out: Path,
+    config: PrepareConfig,
+    encoder: str = AUTO,
+    flags: Sequence[str] = (),
+    log: Callable[[str], None] = print,
+) -> RunFolder:
+    """`splits` has "train", and may have "valid" and "test". `flags` go to fairseq-train."""
+    check_flags(flags)
+    run = RunFolder(out)
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = {name: as_paths(pairs, Path(scratch, f"{name}.jsonl")) for name, pairs in splits.items()}
+        with run.claimed():
+            steps = _Steps(run, log, device="cpu" if "--cpu" in by_name(flags) else AUTO_DEVICE)
+            steps.prepare(paths, config)
+            clear_damage(run, log)
+            steps.resolve_job(by_name(flags))
+            steps.resolve_encoder(encoder, by_name(flags))
+            steps.train(list(flags))
+            steps.make(run.tuned, run.best, steps.tune)
+            steps.make(run.model, run.tuned, steps.export, is_whole_export)
+            steps.make(run.report, run.tuned, steps.report)
+    log(f"\nOpen {run.report} to judge the model. To use it: pgn serve {shlex.quote(str(run.model))}")
+    return run
+
+
+@dataclass
+class _Steps:
+    run: RunFolder
+    log: Callable[[str], None]
+    device: str  # The device on which tuning decodes.
+
+    def prepare(self, paths: Mapping[str, Sequence[str]], config: PrepareConfig) -> None:
+        run = self.run
+        if run.has_weights:
+            check_data(run, paths, config)
+            self.log(f"Carrying on in {run.path}, whose data is unchanged.")
+            return
+        split_flags = []
+        for name, files in paths.items():
+            split_flags += [flag(name), *files]
+        given = {
+            name: value for name, value in asdict(config).items() if value != getattr(PrepareConfig, name)
+        }
+        self._announce("prepare", *split_flags, *as_flags(given), "--out", run.data)
+        prepare(paths, run.data, config, self.log)
+        run.log.unlink(missing_ok=True)
+        run.record.data = checksum(run.data / PREPARED.manifest)
+        run.save()
+
+    def resolve_job(self, flags: dict[str, str]) -> None:
+        run = self.run
+        if run.has_weights:
+            return
+        run.record.job = None
+        run.record.finished = False
+        if not flags.keys() & _RESUMING_FLAGS:
+            job = choose_job(PreparedFolder(run.data), flags)
+            run.record.job = job.kind
+            self.log(f"The job is {job.kind}, since {job.reason}.")
+        run.save()
+
+    def resolve_encoder(self, asked: str, flags: dict[str, str]) -> None:
+        record = self.run.record
+        named = None if asked in (AUTO, NONE) else asked
+        if self.run.has_weights:
+            if asked != AUTO and named != record.encoder:
+                raise PgnError(
+                    f"{self.run.path} was started with --pretrained-encoder {record.encoder or NONE}. "
+                    "Leave the flag out, or name a new --out."
+                )
+            return
+        # Another architecture gets no encoder unless one is named, and a checkpoint brings its own.
+        is_default_arch = flags.get("--arch", flags.get("-a", ARCHITECTURE)) == ARCHITECTURE
+        starts_from_checkpoint = flags.keys() & {"--finetune-from-model", *_RESUMING_FLAGS}
+        if asked == AUTO and is_default_arch and not starts_from_checkpoint:
+            record.encoder = choose_encoder(PreparedFolder(self.run.data), self.log)
+        else:
+            record.encoder = named
+        self.run.save()
+
+    def train(self, flags: list[str]) -> None:
+        run, record = self.run, self.run.record
+        changed: set[str] = set()
+        if run.has_weights:
+            recorded = by_name(record.flags)
+            changed = {name for name, value in by_name(flags).items() if recorded.get(name) != value}
+        if record.finished and not changed:
+            self.log("Training has finished. To train on, add for example: -- --max-epoch 50")
+            return
+        if run.has_weights and not run.last.exists():
+            restore_last(run, self.log)
+        if changed:
+            self.log(f"Changed since the last time: {', '.join(sorted(changed))}.")
+        if not run.has_weights:
+            record.flags = flags
+            run.save()
+        before = _last_saved(run)
+        # A command that was killed may have trained with these flags already, and could not record it.
+        trained_unrecorded = record.finished and record.finished_at not in (None, before)
+        try:
+            run_fairseq(run, flags, self.log)
+        finally:
+            if trained := _last_saved(run) != before:
+                if changed:  # A resumed run inherits its earlier flags, so the record keeps them too.
+                    record.flags = record.flags + flags
+                record.finished = False
+                run.save()
+        if trained_unrecorded and not trained:
+            record.flags = record.flags + flags
+        elif not trained and (idle := changed - _HARMLESS_FLAGS):
+            raise PgnError(
+                f"{run.path} had finished training, so {', '.join(sorted(idle))} changed nothing. "
+                "Name a new --out to start afresh, or raise --max-epoch to train on."
+            )
+        if not trained:
+            self.log("No training was left to do.")
+        record.finished = True
+        record.finished_at = _last_saved(run)
+        run.save()
+
+    def make(
+        self,
+        product: Path,
+        source: Path,
+        step: Callable[[], None],
+        is_there: Callable[[Path], bool] = Path.exists,
+    ) -> None:
+        """Run `step` unless `product` is there and was made from `source` as it is now."""
+        made_from = self.run.record.made_from
+        # fairseq's checkpoints may have been deleted to make room.
+        stamp = checksum(source) if source.exists() else made_from.get(product.name, 0)
+        if made_from.get(product.name) != stamp or not is_there(product):
+            step()
+            made_from[product.name] = stamp
+            self.run.save()
+
+    def tune(self) -> None:
+        from pgn_fairseq.apps.tuning import tune
+
+        device_flags = [] if self.device == AUTO_DEVICE else ["--device", self.device]
+        self._announce("tune", self.run.best, self.run.data, "--output", self.run.tuned, *device_flags)
+        tune(self.run.best, self.run.data, self.run.tuned, log=self.log, device=self.device)
+
+    def export(self) -> None:
+        from pgn_fairseq.decoding.export import export
+
+        self._announce("export", self.run.tuned, "--output", self.run.model)
+        export(self.run.tuned, self.run.model)
+
+    def report(self) -> None:
+        """The report judges the exported model, since that is the one that will be used."""
+        run = self.run
+        evaluation = evaluate(load(run.model), PreparedFolder(run.data))
+        log = run.log.read_text(encoding="utf-8", errors="replace") if run.log.exists() else ""
+        page = render_report(run, evaluation, list(TrainingLog(log.split("\n")).epochs.values()))
+        with atomic_file(run.report) as scratch:
+            scratch.write_text(page, encoding="utf-8")
+        self.log("\n" + " ".join(verdict(evaluation)))
+
+    def _announce(self, *words: object) -> None:
+        self.log(f"\n$ pgn {shlex.join(map(str, words))}")
+
+
+def _last_saved(run: RunFolder) -> int | None:
+    return checksum(run.last) if run.last.exists() else None

@@ -1,0 +1,1 @@
+"""From users' files to training pairs, and the defaults that those pairs decide."""

@@ -1,0 +1,120 @@
+"""What the writers share: the rows of a table beside their new values."""
+
+import datetime
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import TextIO
+
+from pgn_fairseq.data.tables.cells import TypedNumber, Unreadable
+from pgn_fairseq.data.tables.column_names import canonical
+from pgn_fairseq.data.tables.streams import COMPRESSIONS
+from pgn_fairseq.data.tables.table import Row, Table
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
+
+
+class Extended:
+    """A table's rows with the values of its new columns.
+
+    It reads the table once to learn the columns, so a fault shows before any new value is computed.
+    """
+
+    def __init__(self, table: Table, added: Mapping[str, type], values: Iterable[Sequence[object]]) -> None:
+        self.table = table
+        self.types = list(added.values())
+        self._values = values
+        columns = dict.fromkeys(table.columns)
+        self.length = self.first_number = self.last_number = 0
+        for row in table.rows():
+            columns |= dict.fromkeys(row.cells)
+            self.length += 1
+            if not self.first_number:
+                self.first_number = row.number
+            self.last_number = row.number
+        self.columns = list(columns)
+        taken = set(map(canonical, columns))
+        # If a new name is taken, all new columns get the same number, to show that they belong together.
+        endings = (f"_{number}" if number > 1 else "" for number in count(1))
+        ending = next(ending for ending in endings if not any(name + ending in taken for name in added))
+        self.names = [name + ending for name in added]
+
+    def rows(self) -> Iterator[tuple[Row, Sequence[object]]]:
+        for row, values in zip(self.table.rows(), self._values, strict=True):
+            is_empty = row.is_filler and not row.text
+            yield row, [None] * len(values) if is_empty else values
+
+    def head(self) -> list[list[object]]:
+        """Return the titles and the header of a grid output. A grid input without a header gets none."""
+        head = [list(map(plain, title)) for title in self.table.titles]
+        stored = self.table.header
+        if stored is None:
+            head.append([*self.columns, *self.names])
+        elif stored:
+            unnamed = [None] * (len(self.columns) - len(stored))
+            head.append([*map(plain, stored), *unnamed, *self.names])
+        return head
+
+    def cells(self, row: Row) -> list[object]:
+        return [plain(row.cells.get(column)) for column in self.columns]
+
+
+def plain(value: object) -> object:
+    """Replace NaN, which is pandas' missing value, by None, and an uncomputed formula by its text."""
+    if isinstance(value, Unreadable):
+        return value.content
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    return list(map(plain, value)) if isinstance(value, list | tuple) else value
+
+
+def as_json(value: object) -> str:
+    """Unlike `json.dumps`, this keeps the digits of a number, and never writes NaN or Infinity."""
+    if isinstance(value, dict):
+        items = (f"{_ENCODER.encode(key)}: {as_json(item)}" for key, item in value.items())
+        return "{" + ", ".join(items) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(as_json, value)) + "]"
+    if isinstance(value, TypedNumber):
+        return str(value)
+    value = plain(value)
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return _ENCODER.encode(value)
+    return _ENCODER.encode(spell(value))
+
+
+def spell(value: object) -> str:
+    """Return a value as text, for a format that lacks its type."""
+    if isinstance(value, dict | list | bool):
+        return as_json(value)
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return "" if value is None else str(value)
+
+
+def in_one_cell(value: object) -> object:
+    """Fit a new column's value into one cell. Its lists hold single words, so spaces can join them."""
+    if isinstance(value, list):
+        return " ".join(value) or None
+    return value
+
+
+@contextmanager
+def open_text(path: Path, name: str, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """Open `path` for writing, compressed as the suffix of `name` says."""
+    from xopen import xopen
+
+    suffix = Path(name).suffix.lower()
+    compression = suffix[1:] if suffix in COMPRESSIONS else None
+    # A lone surrogate, which only a JSON input can hold, is written as a JSON escape.
+    with xopen(
+        path, "wt", threads=0, encoding=encoding, errors="backslashreplace", newline="", format=compression
+    ) as stream:
+        yield stream

@@ -1,0 +1,158 @@
+"""One step of the decoder as an ONNX graph, written by hand because each operator costs more than its sums.
+
+It computes what `PointerGenerator.step` and `network/prediction.py` do, for B sources of S positions with K
+hypotheses each. The probabilities have a column for each of the N words of the shortlist, and then one for
+each position. A source word outside the shortlist has the column of its first position.
+"""
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor
+
+from pgn_fairseq.decoding.backends.onnx_backend import SHORTLIST
+from pgn_fairseq.decoding.export.folding import Folded, Projection
+from pgn_fairseq.decoding.export.graph_builder import GraphBuilder, Value, floats, ints
+from pgn_fairseq.model import memory
+from pgn_fairseq.text.case import CASES
+
+
+def step_graph(folded: Folded, in_int8: bool) -> bytes:
+    return _Step(folded, GraphBuilder(in_int8)).built()
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().numpy()
+
+
+class _Step:
+    def __init__(self, folded: Folded, graph: GraphBuilder) -> None:
+        self._folded, self._network, self._graph = folded, folded.network, graph
+        self._output_dim = folded.network.output_table.size(1)
+        self._parents = graph.input("parents", np.int64, "B", "K")  # Rows of `state` and of `marks`.
+        self._words = graph.input("words", np.int64, "B", "K")
+
+    def built(self) -> bytes:
+        graph = self._graph
+        holds, follows = self._places_of_previous_word()
+        of_input = self._products(self._inputs(), self._folded.of_input())
+        of_state = self._gru(of_input["gru"])
+        attention = self._attention(of_state, holds, follows)
+
+        # Each position's share of the output and of the gate. A right factor would be copied at each step.
+        values = graph.input("values", np.float32, "B", self._output_dim + 2, "S")
+        context = graph.op("MatMul", values, graph.op("Transpose", attention, perm=[0, 2, 1]))
+        summed = graph.op("Add", graph.op("Transpose", context, perm=[0, 2, 1]), of_state["output"])
+        features, gate = graph.split(summed, [self._output_dim, 2])
+        gate = graph.op(
+            "Add", graph.op("Add", gate, of_input["gate"]), graph.input("gate_bias", np.float32, 2)
+        )
+        p_gen, p_copy = graph.split(graph.op("Softmax", gate), [1, 1])
+
+        generated = graph.op("Mul", self._generated(features), p_gen)
+        probs = graph.op("Concat", generated, graph.input("zeros", np.float32, "B", "K", "S"), axis=2)
+        if self._network.gate is not None:
+            columns = graph.input("columns", np.int64, "B", "K", "S")
+            copied = graph.op("Mul", attention, p_copy)
+            probs = graph.op("ScatterElements", probs, columns, copied, axis=2, reduction="add")
+        best_probs, best_columns = graph.ops(2, "TopK", probs, graph.input("count", np.int64, 1))
+        graph.output("best_probs", np.float32, best_probs)
+        graph.output("best_columns", np.int64, best_columns)
+        graph.output("probs", np.float32, probs)
+        graph.output("attention", np.float32, attention)
+        graph.output("p_gen", np.float32, p_gen)
+        if self._network.casing is not None:
+            graph.output("cases", np.int64, self._cases(of_input, of_state))
+        return graph.serialized()
+
+    def _products(self, inputs: Value, parts: dict[str, Projection]) -> dict[str, Value]:
+        weights, biases = (_array(torch.cat(pieces, -1)) for pieces in zip(*parts.values(), strict=True))
+        joined = self._graph.op("Add", self._graph.product(inputs, weights), biases)
+        sizes = [len(part.bias) for part in parts.values()]
+        return dict(zip(parts, self._graph.split(joined, sizes), strict=True))
+
+    def _places_of_previous_word(self) -> list[Value]:  # (B, K, 1, S) each
+        """Ones where the source holds it, and ones at the positions after those."""
+        graph = self._graph
+        ids = graph.input("ids", np.int64, "B", 1, 2, "S")  # Of each position, and of the one before it.
+        matches = graph.op("Equal", graph.op("Unsqueeze", self._words, ints(2, 3)), ids)
+        return graph.split(graph.op("Cast", matches, to=onnx.TensorProto.FLOAT), [1, 1], axis=2)
+
+    def _inputs(self) -> Value:  # (B, K, E + cases)
+        graph, table = self._graph, _array(self._folded.word_vectors())
+        vectors = graph.look_up(table, graph.op("Min", self._words, ints(len(table) - 1)))
+        # What each word of a source adds to the input, and which of those rows each hypothesis takes.
+        reads = graph.input("reads", np.float32, "words", table.shape[1])
+        return graph.op(
+            "Add", vectors, graph.op("Gather", reads, graph.input("read_rows", np.int64, "B", "K"))
+        )
+
+    def _gru(self, fed: Value) -> dict[str, Value]:
+        """The state holds each layer's hidden values, and their product for the next step's gates."""
+        graph, width, layers = self._graph, self._folded.width, self._network.config.layers
+        state = graph.op(
+            "Gather", graph.input("state", np.float32, "before", 4 * width * layers), self._parents
+        )
+        old = graph.split(state, [width, 2 * width, width] * layers)
+        new_state = []
+        for layer in range(layers):
+            hidden, recurred_gates, recurred = old[3 * layer : 3 * layer + 3]
+            fed_gates, fed = graph.split(fed, [2 * width, width])
+            gates = graph.op("Sigmoid", graph.op("Add", fed_gates, recurred_gates))
+            reset, update = graph.split(gates, [width, width])
+            new = graph.op("Tanh", graph.op("Add", fed, graph.op("Mul", reset, recurred)))
+            hidden = graph.op("Add", new, graph.op("Mul", update, graph.op("Sub", hidden, new)))
+
+            is_last = layer == layers - 1
+            parts = self._folded.of_state() if is_last else {"gru": self._folded.gru(layer + 1)[0]}
+            products = self._products(hidden, {"recurred": self._folded.gru(layer)[1], **parts})
+            new_state += [hidden, products["recurred"]]
+            fed = products.get("gru", "")
+        graph.output("next_state", np.float32, graph.op("Concat", *new_state, axis=-1))
+        return products
+
+    def _attention(self, of_state: dict[str, Value], holds: Value, follows: Value) -> Value:  # (B, K, S)
+        """A position's marks are a one, its coverage, and the features of `network/memory.py`."""
+        graph, network = self._graph, self._network
+        features = 0 if network.memory is None else memory.FEATURES
+        width = len(network.v)
+        marks = graph.op(
+            "Gather", graph.input("marks", np.float32, "before", 2 + features, "S"), self._parents
+        )
+        ones, coverage, *remembered = graph.split(marks, [1] * (2 + features), axis=2)
+
+        queries = graph.op("Reshape", of_state["query"], ints(0, 0, width, 2))
+        sums = graph.op("MatMul", queries, graph.op("Concat", ones, coverage, axis=2))
+        sums = graph.op("Add", sums, graph.input("keys", np.float32, "B", 1, width, "S"))
+        # ONNX Runtime is slow at a product with one column, so v goes on the left.
+        energies = graph.op("MatMul", _array(network.v[None]), graph.op("Tanh", sums))
+        energies = graph.op("Add", energies, graph.input("padding", np.float32, "B", 1, 1, "S"))
+        attention = graph.op("Softmax", energies)
+        new_marks = [ones, graph.op("Add", coverage, attention)]
+        if features:
+            written = graph.op("Max", remembered[0], holds)
+            faded = graph.op("Mul", remembered[1], floats(memory.DECAY))
+            recent = graph.op("Max", faded, holds, floats(memory.DECAY**memory.FORGOTTEN))
+            new_marks += [written, recent, follows, graph.op("Mul", written, follows)]
+        marks = graph.op("Concat", *new_marks, axis=2)
+        graph.output("next_marks", np.float32, marks)
+        if features:
+            bias = graph.op("MatMul", graph.op("Unsqueeze", of_state["memory"], ints(2)), marks)
+            attention = graph.op("Softmax", graph.op("Add", energies, bias))
+        return graph.op("Squeeze", attention, ints(2))
+
+    def _generated(self, features: Value) -> Value:  # (B, K, N)
+        graph = self._graph
+        # Only this input's length counts. A session fixes it, and the runtime then cuts the table only once.
+        shortlist = graph.op("Shape", graph.input(SHORTLIST, np.bool_, SHORTLIST))
+        logits = graph.product(features, _array(self._network.output_table.t()), shortlist)
+        return graph.op("Softmax", logits)
+
+    def _cases(self, of_input: dict[str, Value], of_state: dict[str, Value]) -> Value:  # (B, K, cases)
+        assert self._network.casing is not None
+        graph = self._graph
+        weights = _array(self._network.casing.output.weight.repeat(len(CASES), 1).t())
+        hidden = graph.op("Relu", graph.op("Add", of_input["case_hidden"], of_state["case_hidden"]))
+        logits = graph.op("Add", graph.op("MatMul", hidden, weights), of_input["cases"])
+        square = graph.op("Reshape", logits, ints(0, 0, len(CASES), len(CASES)))
+        return graph.op("ArgMax", square, axis=3, keepdims=0)

@@ -1,0 +1,31 @@
+"""What the search is given for each source, and what it finds."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pgn_fairseq.decoding.backends import Floats
+from pgn_fairseq.decoding.rules import Rule
+from pgn_fairseq.decoding.rules.keep import Keeping
+from pgn_fairseq.text.source import Source
+
+
+class Query(NamedTuple):
+    source: Source
+    rules: Sequence[Rule] = ()
+    # Extended ids that the output starts with, whatever the rules say. If they end with `</s>`, they
+    # are the whole output, and the search only scores it.
+    prefix: Sequence[int] = ()
+    keeping: Keeping | None = None  # The literals that the output must hold.
+
+    def allows(self, written: tuple[int, ...], word: int) -> bool:
+        return all(rule(written, word) for rule in self.rules)
+
+
+class Hypothesis(NamedTuple):
+    ext_ids: tuple[int, ...]  # The last is `</s>`.
+    log_probs: tuple[float, ...]
+    total: float  # Their sum.
+    cases: tuple[int, ...]  # Of all words but `</s>`.
+    attention: tuple[tuple[Floats, float], ...]  # With p_gen, for each word. Kept only if asked for.
+    score: float  # The total, after the penalties for length and coverage.
+    cut_short: bool  # It did not end by its own choice.

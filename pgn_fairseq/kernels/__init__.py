@@ -1,1 +1,0 @@
-"""Faster forms of the hot spots of `network`, with the same results."""

@@ -1,0 +1,123 @@
+"""The network of `pgn_gru`: the paper's, and five additions that each have a flag to turn them off.
+
+    Case              Words are read in lower case, with a vector for their case. `casing.py` predicts it.
+    Kinds of literal  A date, a URL and the like get a vector for their kind, even where they are unknown.
+    Pretrained        A frozen encoder's states are added below and above the encoder's GRUs.
+    Selective read    The decoder is told where in the source the previous word stands (Gu et al. 2016).
+    Word memory       The attention is told which words have been written. `memory.py` has the equations.
+
+With all five off, as in `pgn_gru_paper`, each method computes just what the paper's does.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from pgn_fairseq.model import memory
+from pgn_fairseq.model.casing import CasePredictor
+from pgn_fairseq.model.paper import PaperNetwork
+from pgn_fairseq.model.tensors import DecoderOutput, DecoderState, EncoderOutput, SourceBatch
+from pgn_fairseq.settings.network import NetworkConfig
+from pgn_fairseq.text.case import CASES
+from pgn_fairseq.text.literals import KINDS
+from pgn_fairseq.text.symbols import PAD
+
+
+class PointerGenerator(PaperNetwork):
+    def __init__(self, config: NetworkConfig, vocab_size: int, pretrained_dim: int = 0) -> None:
+        super().__init__(config, vocab_size)
+        embed, width = config.embed_dim, 2 * config.hidden_dim
+        self.memory = None if config.no_word_memory else _zeroed(nn.Linear(width, memory.FEATURES))
+        self.case_vectors = None if config.no_case_copy else nn.Parameter(torch.zeros(len(CASES), embed))
+        self.casing = None if config.no_case_copy else CasePredictor(width, embed)
+        self.kind_vectors = None if config.no_literal_kinds else nn.Parameter(torch.zeros(len(KINDS), embed))
+        self.pretrained = nn.Linear(pretrained_dim, embed + width, bias=False) if pretrained_dim else None
+
+    def build_encoder(self) -> None:
+        super().build_encoder()
+        embed, width = self.config.embed_dim, 2 * self.config.hidden_dim
+        self.read = None if self.config.no_selective_read else nn.Linear(width, embed, bias=False)
+
+    # In the encoder: case, kinds of literal and pretrained states
+
+    def encode(self, sources: SourceBatch) -> EncoderOutput:
+        encoded = super().encode(sources)
+        return encoded._replace(cases=_one_hot_cases(sources.cases, encoded.states.dtype))
+
+    def run_encoder(self, inputs: Tensor, mask: Tensor, sources: SourceBatch) -> tuple[Tensor, Tensor]:
+        if self.case_vectors is not None:
+            inputs = inputs + _one_hot_cases(sources.cases, inputs.dtype) @ self.case_vectors
+        if self.kind_vectors is not None:
+            with_zeros_for_no_kind = F.pad(self.kind_vectors, (0, 0, 1, 0))
+            inputs = inputs + F.embedding(sources.kinds, with_zeros_for_no_kind)
+        if self.pretrained is None:
+            return super().run_encoder(inputs, mask, sources)
+        projected = self.linear(sources.pretrained, self.pretrained.weight)
+        below, above = projected.split([self.config.embed_dim, 2 * self.config.hidden_dim], -1)
+        states, bridged = super().run_encoder(inputs + below, mask, sources)
+        return states + self.drop(above), bridged
+
+    # In the decoder's input: the selective read
+
+    def decoder_inputs(self, previous_ext_ids: Tensor, encoded: EncoderOutput) -> Tensor:
+        inputs = super().decoder_inputs(previous_ext_ids, encoded)
+        if self.read is None:
+            return inputs
+        read = _mean_where(_holds(previous_ext_ids, encoded), encoded.states)
+        return inputs + self.linear(read, self.read.weight)
+
+    # After the attention: the word memory, and the source's cases of the previous word
+
+    def decode(self, previous_ext_ids: Tensor, encoded: EncoderOutput) -> DecoderOutput:
+        decoded = super().decode(previous_ext_ids, encoded)
+        holds = _holds(previous_ext_ids, encoded)
+        attention = decoded.attention
+        if self.memory is not None:
+            bias = memory.memory_bias(self.memory(decoded.states), self.all_ages(holds))
+            attention = memory.reweighed(attention, bias, encoded.mask) * (previous_ext_ids != PAD)[..., None]
+        return decoded._replace(attention=attention, previous_cases=_mean_where(holds, encoded.cases))
+
+    def start(self, encoded: EncoderOutput) -> DecoderState:
+        state = super().start(encoded)
+        return state._replace(age=torch.full_like(state.coverage, memory.NEVER))
+
+    def step(
+        self, previous_ext_ids: Tensor, encoded: EncoderOutput, state: DecoderState
+    ) -> tuple[DecoderOutput, DecoderState]:
+        """The coverage sums the attention as it was before the memory weighed it."""
+        decoded, next_state = super().step(previous_ext_ids, encoded, state)
+        holds = _holds(previous_ext_ids, encoded)
+        attention = decoded.attention
+        age = state.age
+        if self.memory is not None:
+            age = memory.aged(age, holds)
+            bias = memory.memory_bias(self.memory(decoded.states), age)
+            attention = memory.reweighed(attention, bias, encoded.mask)
+        decoded = decoded._replace(attention=attention, previous_cases=_mean_where(holds, encoded.cases))
+        return decoded, next_state._replace(age=age)
+
+    def all_ages(self, holds_previous: Tensor) -> Tensor:  # (B, T, S)
+        """One more hot spot."""
+        return memory.all_ages(holds_previous)
+
+
+def _holds(word_ext_ids: Tensor, encoded: EncoderOutput) -> Tensor:  # (B, T) -> (B, T, S)
+    """True at each position of the source that holds the word."""
+    return word_ext_ids[:, :, None] == encoded.ext_ids[:, None]
+
+
+def _mean_where(holds: Tensor, values: Tensor) -> Tensor:  # (B, T, S), (B, S, width) -> (B, T, width)
+    """The mean of `values` over the positions that hold a word. It is zero if there are none."""
+    places = holds.to(values.dtype)
+    return places / places.sum(-1, keepdim=True).clamp_min(1) @ values
+
+
+def _one_hot_cases(cases: Tensor, dtype: torch.dtype) -> Tensor:  # (B, S) -> (B, S, C)
+    """`F.one_hot` would wait for a GPU, to check its input."""
+    return torch.eye(len(CASES), dtype=dtype, device=cases.device)[cases]
+
+
+def _zeroed(layer: nn.Linear) -> nn.Linear:
+    for weight in layer.parameters():
+        nn.init.zeros_(weight)
+    return layer

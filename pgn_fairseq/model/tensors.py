@@ -1,0 +1,53 @@
+"""The named tensors that pass between the stages of the network."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from pgn_fairseq.text.symbols import PAD
+
+_UNSET = torch.empty(0)  # The paper's network leaves the fields of the additions empty.
+
+
+class SourceBatch(NamedTuple):
+    """A batch of sources, padded on the right."""
+
+    ext_ids: Tensor  # (B, S), in the extended vocabulary
+    # Only the additions read these.
+    cases: Tensor  # (B, S)
+    pretrained: Tensor  # (B, S, P), a frozen encoder's states; P is 0 without one
+    kinds: Tensor  # (B, S), each literal's kind, and 0 for any other token
+
+
+class EncoderOutput(NamedTuple):
+    states: Tensor  # (B, S, 2H), h_i
+    keys: Tensor  # (B, S, A), W_h h_i
+    ext_ids: Tensor  # (B, S)
+    mask: Tensor  # (B, S)
+    bridged: Tensor  # (B, L, 2H), the decoder's first state
+    cases: Tensor = _UNSET  # (B, S, C), one-hot
+
+
+class DecoderState(NamedTuple):
+    """What the decoder carries from one step to the next, for each of K hypotheses."""
+
+    hidden: Tensor  # (B, K, L, 2H)
+    coverage: Tensor  # (B, K, S), the attention summed over earlier steps
+    age: Tensor = _UNSET  # (B, K, S), the steps since each position's word was written
+
+
+class DecoderOutput(NamedTuple):
+    """The leading axes are (B, T) after a pass over whole targets, and (B, K) after one step."""
+
+    inputs: Tensor  # (..., E), x_t
+    states: Tensor  # (..., 2H), s_t
+    attention: Tensor  # (..., S), a_t
+    previous_cases: Tensor = _UNSET  # (..., C), the cases in which the source holds the previous word
+
+
+def padded(texts: Iterable[Sequence[int] | np.ndarray | Tensor], value: int = PAD) -> Tensor:
+    return pad_sequence([torch.as_tensor(text) for text in texts], batch_first=True, padding_value=value)

@@ -1,1 +1,0 @@
-"""Writing, rounding and opening ONNX graphs, whichever network they hold."""

@@ -1,0 +1,103 @@
+"""The network as a fairseq model, with a running average of its weights."""
+
+import copy
+from argparse import ArgumentParser
+from typing import Any
+
+import torch
+from fairseq.dataclass.utils import gen_parser_from_dataclass
+from fairseq.models import BaseFairseqModel, register_model
+from fairseq.tasks import FairseqTask
+from omegaconf import DictConfig
+from torch import Tensor
+
+from pgn_fairseq.errors import PgnError
+from pgn_fairseq.model.kernels import FastPointerGenerator
+from pgn_fairseq.model.loss import TargetBatch, TokenLosses, token_losses
+from pgn_fairseq.model.tensors import SourceBatch
+from pgn_fairseq.plugin.flags import ModelConfig, PaperModelConfig
+from pgn_fairseq.settings.network import ARCHITECTURE, PAPER_ARCHITECTURE, TASK
+
+# Update n enters the average with weight 9 / (n + 8), so the average looks back over about a tenth
+# of the run so far, however long the run will be.
+_RECENCY = 9
+
+
+class MisfitError(PgnError):
+    """The weights do not fit the network. `patches/loading.py` adds the checkpoint's name."""
+
+
+@register_model(ARCHITECTURE, dataclass=ModelConfig)
+class PgnModel(BaseFairseqModel):
+    coverage_on: Tensor
+
+    def __init__(self, network: FastPointerGenerator, keep_average: bool) -> None:
+        super().__init__()
+        self.network = network
+        self.average = copy.deepcopy(network).requires_grad_(False) if keep_average else None
+        # Whether the coverage loss has started is stored, since --reset-optimizer resets the update count.
+        # It is a float because fairseq's script for averaging checkpoints takes only floats.
+        self.register_buffer("coverage_on", torch.zeros(()))
+        self.has_coverage_started = False  # A copy on the host: reading the buffer would wait for a GPU.
+        self.num_updates = 0
+
+    @classmethod
+    def add_args(cls, parser: ArgumentParser) -> None:
+        gen_parser_from_dataclass(parser, ModelConfig(), delete_default=True)
+
+    @classmethod
+    def build_model(cls, cfg: DictConfig, task: FairseqTask) -> "PgnModel":
+        if getattr(task.cfg, "_name", None) != TASK:
+            raise PgnError(f"this architecture needs the task {TASK}; leave out --task.")
+        return cls(task.build_network(), keep_average=not cfg.no_weight_average)
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            outcome = super().load_state_dict(*args, **kwargs)
+        except RuntimeError:
+            raise MisfitError("its weights do not fit its settings") from None
+        self.has_coverage_started = bool(self.coverage_on)
+        return outcome
+
+    def start_coverage(self) -> None:
+        self.coverage_on.fill_(1)
+        self.has_coverage_started = True
+
+    @property
+    def active(self) -> FastPointerGenerator:
+        """Training updates `network`. Validation and decoding use the running average of its weights."""
+        return self.network if self.training or self.average is None else self.average
+
+    def forward(self, sources: SourceBatch, targets: TargetBatch, real_rows: Tensor) -> TokenLosses:
+        return token_losses(self.active, sources, targets, real_rows)
+
+    def set_num_updates(self, num_updates: int) -> None:
+        self.num_updates = num_updates
+
+    @torch.no_grad()
+    def update_average(self, updates_before: int, moved: Tensor | None) -> None:
+        """`moved` is false if --amp skipped the step, and None where no step can be skipped."""
+        if self.average is None:
+            return
+        means: list[Tensor] = list(self.average.parameters())
+        weights = [weight.float() for weight in self.network.parameters()]
+        share = _RECENCY / (updates_before + _RECENCY)
+        if moved is None:
+            torch._foreach_lerp_(means, weights, share)
+        else:
+            torch._foreach_lerp_(means, weights, [share * moved] * len(means))
+
+    def half(self) -> "PgnModel":
+        """The average stays in fp32: in fp16 its small steps would round to nothing."""
+        self.network.half()
+        return self
+
+    def prepare_for_inference_(self, cfg: DictConfig) -> None:
+        self.eval()
+        self.network = self.active.to(self.network.v.dtype)
+        self.average = None
+
+
+@register_model(PAPER_ARCHITECTURE, dataclass=PaperModelConfig)
+class PaperModel(PgnModel):
+    """The same model at the settings of See et al. 2017."""

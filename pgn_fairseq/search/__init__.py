@@ -1,1 +1,0 @@
-"""The one search: beams, sampling, prefixes and forced scoring, over any stepper."""

@@ -1,0 +1,55 @@
+"""The settings that decide the network's shape. fairseq makes a flag of each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from pgn_fairseq.settings.flags import check_ranges, setting
+
+
+@dataclass
+class NetworkConfig:
+    embed_dim: int = setting(128, "width of the word vectors", 1, 8193)
+    hidden_dim: int = setting(128, "encoder width per direction; the decoder's is double", 1, 8193)
+    attention_dim: int = setting(64, "width inside the attention; 0 takes the decoder's", 0, 8193)
+    layers: int = setting(1, "GRU layers in the encoder and in the decoder", 1, 65)
+    untied_output_dim: int = setting(
+        0,
+        "give the output its own table of this width; 0 shares the word vectors",
+        0,
+        8193,
+        excludes=("share_decoder_input_output_embed",),
+    )
+    dropout: float = setting(0.2, "dropout on word vectors and states", 0, 1)
+    no_copy: bool = setting(
+        False, "generate from the vocabulary only", excludes=("word_hiding", "copy_bias", "literal_pairs")
+    )
+    no_coverage: bool = setting(
+        False,
+        "no coverage in the attention, and no coverage loss",
+        excludes=("coverage_weight", "coverage_start_update"),
+    )
+    no_selective_read: bool = setting(
+        False, "do not tell the decoder where in the source the previous word stands"
+    )
+    no_word_memory: bool = setting(False, "do not tell the attention which words have been written")
+    no_case_copy: bool = setting(False, 'take "Contract" and "contract" for unrelated words')
+    no_literal_kinds: bool = setting(
+        False, "do not tell the encoder whether a token is a date, a URL and so on"
+    )
+    pretrained_encoder: str = setting(
+        "", "feed the GRU with the frozen states of this Hugging Face encoder: its name or folder"
+    )
+
+
+def network_config(values: Mapping[str, Any]) -> NetworkConfig:
+    """Pick the network's settings out of a model's, and check them."""
+    config = NetworkConfig(**{declared.name: values[declared.name] for declared in fields(NetworkConfig)})
+    check_ranges(config)
+    return config
+
+
+# The names under which fairseq knows the parts of this plugin.
+ARCHITECTURE, PAPER_ARCHITECTURE = "pgn_gru", "pgn_gru_paper"
+TASK, CRITERION = "pgn_seq2seq", "pgn_loss"
+ADAM, ADAGRAD = "pgn_adam", "pgn_adagrad"

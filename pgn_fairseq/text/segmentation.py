@@ -1,0 +1,31 @@
+"""What a word and a sentence are, by their characters alone, in scripts with and without spaces."""
+
+import regex
+
+from pgn_fairseq.text.lines import from_line
+
+# Scripts that are written without spaces. Each of their characters counts as a word.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+# The word tokenizer has a longer list. Stored tokenizers split text by both lists (they find literals by the
+# one above), so making the two equal would change how stored models read.
+_SCRIPTS = ("Han", "Hiragana", "Katakana", "Bopomofo", "Yi", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
+WORD_TOKENIZER_UNSPACED = "".join(rf"\p{{Script={script}}}" for script in _SCRIPTS) + "ーｰ〆"
+
+SPACED_LETTER = rf"(?:(?![{UNSPACED}])[\p{{L}}\p{{M}}\d])"
+LETTERS = regex.compile(rf"[{UNSPACED}]|[^\P{{L}}{UNSPACED}](?:[^\P{{L}}{UNSPACED}]|\p{{M}})*")
+
+
+_ABBREVIATION = r"(?:(?<![\w'’])\p{L}|\b(?i:mr|mrs|ms|dr|prof|st|mt|jr|sr|gen|gov|sen|rep|lt|sgt|vs))"
+_SENTENCE_END = regex.compile(
+    rf"""
+    (?: (?<!{_ABBREVIATION})\. | [!?؟۔।॥] ) ["'”’»)\]]*+ (?=\s) \K
+    | [。！？]++ [”’」』）]*+ \K
+    | \n
+    """,
+    regex.VERBOSE,
+)
+
+
+def split_sentences(text: str) -> list[str]:
+    """Split at line breaks and at closing punctuation, but not after an initial or a title."""
+    return [sentence.strip() for sentence in _SENTENCE_END.split(from_line(text)) if sentence.strip()]

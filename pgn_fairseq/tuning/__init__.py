@@ -1,1 +1,0 @@
-"""`pgn tune`: fit the search and the confidence to validation data."""
