@@ -126,8 +126,7 @@ class TokenSearch:
             self.rulebook.query(source, request.prefix, request.is_whole, settings)
             for source, request in zip(sources, requests, strict=True)
         ]
-        screens = self.rulebook.screens(queries, settings)
-        found = search(self.backend, queries, settings, screens, batch.keep_attention)
+        found = search(self.backend, queries, settings, batch.keep_attention)
         return [
             Decoding(
                 source, self._spell_best(source, request, hypotheses, batch.nbest), request.passes_through

@@ -44,12 +44,6 @@ def is_structure(token: str) -> bool:
     return token in (ROOT, CLOSE) or bool(_MEMBER.fullmatch(token))
 
 
-def opens_words(token: str) -> bool:
-    """Whether the token starts a string or a number."""
-    member = _MEMBER.fullmatch(token)
-    return member is not None and member[2] in (_STRING, _NUMBER)
-
-
 def encode(text: str, encode_words: Callable[[str], list[str]]) -> list[str] | None:
     """The tokens of a JSON object, or None if the text is not one."""
     if (value := parse_object(text)) is None:

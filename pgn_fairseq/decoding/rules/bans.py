@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import regex
 
-from pgn_fairseq.decoding.rules import Rule, Screen, doubt_all
-from pgn_fairseq.decoding.rules.word_classes import WordClasses, unmet_words
+from pgn_fairseq.decoding.rules import Rule
 from pgn_fairseq.text.normalization import caseless
 from pgn_fairseq.text.segmentation import SPACED_LETTER
 from pgn_fairseq.text.source import Source
@@ -23,7 +22,13 @@ def no_bans(bans: Sequence[str], source: Source, prefix: Sequence[str]) -> Rule:
         for ban in bans
     ]
 
+    # Where tokens are whole words, only one with the last character of a ban can complete it.
+    has_whole_words = not tokenizer.splits_words and not tokenizer.options.writes_json
+    last_characters = {caseless(ban).strip()[-1] for ban in bans}
+
     def allows(written: tuple[int, ...], word: int) -> bool:
+        if has_whole_words and last_characters.isdisjoint(caseless(tokenizer.text_of(source.word(word)))):
+            return True
         ids = written if word == EOS else (*written, word)
         pieces = tokenizer.pieces([*prefix, *map(source.word, ids[len(prefix) :])])
         text = caseless("".join(pieces))
@@ -35,21 +40,6 @@ def no_bans(bans: Sequence[str], source: Source, prefix: Sequence[str]) -> Rule:
         )
 
     return allows
-
-
-def bans_screen(bans: Sequence[str], sources: Sequence[Source]) -> Screen:
-    """Where tokens are whole words, only one with the last character of a ban can complete it."""
-    vocabulary = sources[0].vocabulary
-    if vocabulary.tokenizer.splits_words or vocabulary.tokenizer.options.writes_json:
-        return doubt_all
-    last_characters = {caseless(ban).strip()[-1:] for ban in bans}
-
-    def could_complete(word: str) -> bool:
-        text = caseless(vocabulary.tokenizer.decode([word]))
-        return any(character in text for character in last_characters)
-
-    word_classes = WordClasses(sources, could_complete, unmet_words(len(vocabulary.words)))
-    return lambda query_ids, written, words: word_classes.of(query_ids, words)
 
 
 def _pattern(ban: str) -> regex.Pattern[str]:

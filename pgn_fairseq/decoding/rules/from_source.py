@@ -4,14 +4,10 @@ The rule reads text, not tokens, so it also catches what is glued from pieces or
 """
 
 from collections.abc import Collection, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import accumulate
 
-import numpy as np
-
-from pgn_fairseq.decoding.backends import Ids
-from pgn_fairseq.decoding.rules import Rule, Screen, Verdicts, doubt_all
-from pgn_fairseq.decoding.rules.word_classes import WordClasses, unmet_words
+from pgn_fairseq.decoding.rules import Rule
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.settings.model_spec import WordLists
 from pgn_fairseq.text.facts import DIGITS, NUMBER_JOINERS, numbers_for, words_held
@@ -51,7 +47,6 @@ class InventionGuard:
         )
         self.guards_words = self._all_words or bool(self._names)
         self.role = lru_cache(2**16)(self._role)
-        self._vocabulary_roles = unmet_words(len(vocabulary.words))
 
     def guards(self, word: str) -> bool:
         return word in self._names or (self._all_words and word not in self.function_words)
@@ -76,36 +71,18 @@ class InventionGuard:
         """`prefix` holds the tokens that the user gave. What they hold is not invented."""
         return _FromSource(self, source, prefix).allows
 
-    def screen(self, sources: Sequence[Source], longest_prefix: int) -> Screen:
-        """It doubts a guarded word that the source lacks, a part, and what could be glued to either."""
-        # A whole word of the source is as good as a plain one.
-        word_roles = WordClasses(
-            sources, self.role, self._vocabulary_roles, {_WHOLE: _PLAIN, _LITERAL: _PLAIN}
-        )
-
-        def screen(query_ids: Ids, written: Ids, words: Ids) -> Verdicts:
-            if longest_prefix and written.shape[2] <= longest_prefix + 1:
-                return doubt_all(query_ids, written, words)
-            recent = written[..., -2:]
-            roles = word_roles.of(query_ids, np.concatenate([recent, words], 2))
-            doubtful = roles[..., recent.shape[2] :] > _GLUE
-            if recent.size and np.count_nonzero(last := roles[..., recent.shape[2] - 1, None]):
-                # Any word could extend a guarded one that stands just before it, or before a joint.
-                doubtful |= (last > _GLUE) | ((last > _PLAIN) & (roles[..., :1] > _PLAIN))
-            return doubtful
-
-        return screen
-
 
 class _FromSource:
     def __init__(self, guard: InventionGuard, source: Source, prefix: Sequence[str]) -> None:
         self._guard, self._source, self._tokenizer = guard, source, source.vocabulary.tokenizer
         self._prefix = prefix
-        self._roles: dict[int, int] = {}
+        self._role = cache(self._find_role)
         self._verdicts: dict[tuple[tuple[str, ...], bool], bool] = {}
 
     def allows(self, written: tuple[int, ...], word: int) -> bool:
         source, highest = self._source, self._role(word)
+        if highest <= _GLUE and len(written) > len(self._prefix) and self._role(written[-1]) == _PLAIN:
+            return True  # This is by far the commonest case.
         if highest == _LITERAL:
             return False
         # Go back over the tokens that could form one word or number with this one.
@@ -128,13 +105,10 @@ class _FromSource:
             self._verdicts[tail] = self._numbers_fit(text, ends) and self._words_fit(text, ends)
         return self._verdicts[tail]
 
-    def _role(self, ext_id: int) -> int:
-        if (role := self._roles.get(ext_id)) is None:
-            role = self._guard.role(self._source.word(ext_id))
-            if role in (_WHOLE, _LITERAL) and ext_id in self._source.ext_ids:
-                role = _PLAIN
-            self._roles[ext_id] = role
-        return role
+    def _find_role(self, ext_id: int) -> int:
+        """A whole word of the source is as good as a plain one."""
+        role = self._guard.role(self._source.word(ext_id))
+        return _PLAIN if role in (_WHOLE, _LITERAL) and ext_id in self._source.ext_ids else role
 
     def _numbers_fit(self, text: str, ended: bool) -> bool:
         if not self._guard.numbers:

@@ -1,23 +1,11 @@
 """Each literal is written as often as the source has it, and format marks and tags keep its order."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
-import numpy as np
-
-from pgn_fairseq.decoding.rules import Screen
-from pgn_fairseq.decoding.rules.word_classes import WordClasses
+from pgn_fairseq.decoding.rules import Written
 from pgn_fairseq.text.literals import COPIED_ONLY_KINDS, sequence_of
 from pgn_fairseq.text.source import Source
-
-Written = tuple[int, ...]
-
-
-def literals_screen(sources: Sequence[Source], remembered: np.ndarray) -> Screen:
-    """The screen doubts every literal. `remembered` is the cache of `WordClasses`."""
-    read = sources[0].vocabulary.read
-    is_literal = WordClasses(sources, lambda word: read(word).kind is not None, remembered)
-    return lambda query_ids, written, words: is_literal.of(query_ids, words)
 
 
 class Keeping:

@@ -1,17 +1,9 @@
 """No n-gram twice, and no runaway loop."""
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import TypeVar
-
-import numpy as np
-
-from pgn_fairseq.decoding.backends import Ids
-from pgn_fairseq.decoding.rules import DOUBTFUL, REFUSED, Screen, Verdicts
-from pgn_fairseq.decoding.rules.word_classes import table_places, table_width
-from pgn_fairseq.text.source import Source
 
 Word = TypeVar("Word", bound=Hashable)
 
@@ -44,32 +36,6 @@ def no_repeats(size: int, source: Sequence[Word] = ()) -> Callable[[tuple[Word, 
     return allows
 
 
-def repeats_screen(size: int, sources: Sequence[Source], follows_source: bool) -> Screen:
-    if_repeated = np.full((len(sources), table_width(sources)), REFUSED, np.int8)
-    for query_id, source in enumerate(sources if follows_source else ()):
-        counts = Counter(zip(*(source.ext_ids[start:] for start in range(size)), strict=False))
-        if_repeated[query_id, [ngram[-1] for ngram, count in counts.items() if count > 1]] = DOUBTFUL
-
-    def screen(query_ids: Ids, written: Ids, words: Ids) -> Verdicts | None:
-        if (repeats := _repeats(written, words, size)) is None:
-            return None
-        return np.logical_or.reduce(repeats) * if_repeated.take(table_places(if_repeated, query_ids, words))
-
-    return screen
-
-
-def _repeats(written: Ids, words: Ids, size: int) -> np.ndarray | None:  # (N, R, K, C)
-    """For each of the N n-grams that were written, whether a word would repeat it. None if none could."""
-    history = written.transpose(2, 0, 1)  # numpy reduces a first axis much faster than a short last one.
-    count = len(history) - size + 1
-    if count < 1:
-        return None
-    last_words = history[size - 1 :]
-    for offset in range(size - 1):
-        last_words = np.where(history[offset : offset + count] == history[count + offset], last_words, -1)
-    return last_words[..., None] == words
-
-
 def no_loops(most_copies: int, source: Sequence[int]) -> Callable[[tuple[int, ...], int], bool]:
     """No phrase more than `most_copies` times in a row, unless the source has some phrase that often."""
 
@@ -84,19 +50,6 @@ def no_loops(most_copies: int, source: Sequence[int]) -> Callable[[tuple[int, ..
         return copies <= most_copies or copies <= in_source()
 
     return allows
-
-
-def loops_screen(most_copies: int) -> Screen:
-    def screen(query_ids: Ids, written: Ids, words: Ids) -> Verdicts | None:
-        if written.shape[2] < most_copies:
-            return None
-        # A phrase that loops has ended in the same two words at least this often, even if it is one word.
-        # Of a phrase's second copy, only the last word need have stood before.
-        size, times = (2, most_copies - 1) if most_copies > 1 else (1, 1)
-        repeats = _repeats(written, words, size)
-        return np.ones(words.shape, bool) if repeats is None else repeats.sum(0, dtype=np.int16) >= times
-
-    return screen
 
 
 def copies_in_a_row(words: Sequence[Word]) -> int:
@@ -124,9 +77,10 @@ def _copies_at_end(words: tuple[Word, ...]) -> int:
 
 def _ends(words: tuple[Word, ...], ngram: tuple[Word, ...]) -> list[int]:
     """The places of the n-gram's last word."""
-    size = len(ngram)
-    return [
-        end
-        for end in range(size - 1, len(words))
-        if words[end] == ngram[-1] and words[end - size + 1 : end + 1] == ngram
-    ]
+    size, last = len(ngram), ngram[-1]
+    ends, end = [], -1
+    for _ in range(words.count(last)):
+        end = words.index(last, end + 1)
+        if end >= size - 1 and words[end - size + 1 : end + 1] == ngram:
+            ends.append(end)
+    return ends

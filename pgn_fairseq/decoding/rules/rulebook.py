@@ -1,14 +1,13 @@
-"""From search settings to the rules for each source, and to the screens for a batch."""
+"""From search settings to the rules for each source."""
 
 from collections.abc import Sequence
 
-from pgn_fairseq.decoding.rules import Rule, Screen
-from pgn_fairseq.decoding.rules.bans import bans_screen, no_bans
+from pgn_fairseq.decoding.rules import Rule
+from pgn_fairseq.decoding.rules.bans import no_bans
 from pgn_fairseq.decoding.rules.from_source import InventionGuard
-from pgn_fairseq.decoding.rules.json_structure import json_structure, structure_screen
-from pgn_fairseq.decoding.rules.keep import Keeping, literals_screen
-from pgn_fairseq.decoding.rules.repeats import loops_screen, no_loops, no_repeats, repeats_screen
-from pgn_fairseq.decoding.rules.word_classes import unmet_words
+from pgn_fairseq.decoding.rules.json_structure import json_structure
+from pgn_fairseq.decoding.rules.keep import Keeping
+from pgn_fairseq.decoding.rules.repeats import no_loops, no_repeats
 from pgn_fairseq.decoding.search import Query
 from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.settings.search import SearchSettings
@@ -24,8 +23,6 @@ class Rulebook:
         self._spec, self._vocabulary = spec, vocabulary
         self._writes_json = vocabulary.tokenizer.options.writes_json
         self._guards: dict[frozenset[str], InventionGuard] = {}
-        self._literals = unmet_words(len(vocabulary.words))
-        self._structure = unmet_words(len(vocabulary.words))
 
     def guard(self, settings: SearchSettings) -> InventionGuard | None:
         kinds = settings.source_kinds
@@ -58,26 +55,6 @@ class Rulebook:
         if is_whole:
             prefix_ids.append(EOS)
         return Query(source, rules, prefix_ids, keeping if keeping and keeping.count else None)
-
-    def screens(self, queries: Sequence[Query], settings: SearchSettings) -> list[Screen]:
-        """The screen of each rule that `query` gathers, for a whole batch."""
-        sources, screens = [query.source for query in queries], []
-        if settings.no_repeat_ngram_size:
-            screens.append(
-                repeats_screen(settings.no_repeat_ngram_size, sources, settings.repeats_follow_source)
-            )
-        # A loop repeats its words and their pairs, so the screen that blocks those doubts it already.
-        if settings.most_copies and (settings.most_copies < 2 or settings.no_repeat_ngram_size not in (1, 2)):
-            screens.append(loops_screen(settings.most_copies))
-        if self._writes_json:
-            screens.append(structure_screen(sources, self._structure))
-        if guard := self.guard(settings):
-            screens.append(guard.screen(sources, max(len(query.prefix) for query in queries)))
-        if settings.ban:
-            screens.append(bans_screen(settings.ban, sources))
-        if settings.kinds_to_keep:
-            screens.append(literals_screen(sources, self._literals))
-        return screens
 
     def _task_prefix_tokens(self, source: Source) -> int:
         """How many tokens at the start name the task, as a language tag does."""

@@ -1,10 +1,10 @@
-"""What the search is given for each source, and what it finds."""
+"""The one search, for beams, samples, prefixes and forced scoring. Here is what it is given and finds."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from pgn_fairseq.decoding.backends import Floats
-from pgn_fairseq.decoding.rules import Rule
+from pgn_fairseq.decoding.rules import Rule, Written
 from pgn_fairseq.decoding.rules.keep import Keeping
 from pgn_fairseq.text.source import Source
 
@@ -17,8 +17,13 @@ class Query(NamedTuple):
     prefix: Sequence[int] = ()
     keeping: Keeping | None = None  # The literals that the output must hold.
 
-    def allows(self, written: tuple[int, ...], word: int) -> bool:
-        return all(rule(written, word) for rule in self.rules)
+    def allows(self, written: Written, word: int) -> bool:
+        if len(written) < len(self.prefix):
+            return True
+        for rule in self.rules:  # noqa: SIM110  # The search calls this often, and `all` takes twice as long.
+            if not rule(written, word):
+                return False
+        return True
 
 
 class Hypothesis(NamedTuple):

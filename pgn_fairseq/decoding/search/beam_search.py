@@ -1,22 +1,18 @@
 """The search over a batch of sources.
 
 Each step has four stages. The backend lists the likeliest words for each hypothesis. `candidates.py` ranks
-those and screens them by the rules. `choice.py` picks the ones that go on or end. `beams.py` records that.
+those. `choice.py` picks the ones that go on or end, within the rules. `beams.py` records that.
 """
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from pgn_fairseq.decoding.backends import Backend, Floats, Ids, IncrementalDecoder, TopWords
-from pgn_fairseq.decoding.rules import Screen, doubt_all
-from pgn_fairseq.decoding.rules.word_classes import table_width
 from pgn_fairseq.decoding.search import Hypothesis, Query, choice
-from pgn_fairseq.decoding.search.beams import Beams
+from pgn_fairseq.decoding.search.beams import Beams, Continuation
 from pgn_fairseq.decoding.search.candidates import CandidateRanker, Candidates
-from pgn_fairseq.decoding.search.tempered import Tempered
 from pgn_fairseq.settings.search import SearchSettings
 from pgn_fairseq.text.symbols import EOS, PAD
 
@@ -27,131 +23,89 @@ _LIST_GROWTH = 8
 
 
 def search(
-    backend: Backend,
-    queries: Sequence[Query],
-    settings: SearchSettings,
-    screens: Sequence[Screen] = (doubt_all,),
-    keep_attention: bool = False,
+    backend: Backend, queries: Sequence[Query], settings: SearchSettings, keep_attention: bool = False
 ) -> list[list[Hypothesis]]:
     """For each query, between one and `beam` hypotheses, best first."""
-    found = _Search(backend, queries, settings, screens).run(
-        keep_attention or bool(settings.coverage_penalty)
-    )
+    found = _Search(backend, queries, settings).run(keep_attention or bool(settings.coverage_penalty))
     return [sorted(outputs, key=lambda output: -output.score) for outputs in found]
 
 
-class _Continuations(NamedTuple):
-    """The hypotheses that go on. An empty slot repeats the first, with a log probability of -inf."""
-
-    slots: Ids  # (R, beam)
-    words: Ids
-    log_probs: Floats
-
-
 class _Search:
-    def __init__(
-        self, backend: Backend, queries: Sequence[Query], settings: SearchSettings, screens: Sequence[Screen]
-    ) -> None:
+    def __init__(self, backend: Backend, queries: Sequence[Query], settings: SearchSettings) -> None:
         self._queries, self._settings = queries, settings
         self._sources = [query.source for query in queries]
         shortlist = settings.words_scored(len(self._sources[0].vocabulary.words))
         self._decoder: IncrementalDecoder = backend.start(self._sources, settings.copy_bias, shortlist)
         if settings.temperature != 1:
-            self._decoder = Tempered(self._decoder, settings.temperature, self._every_word)
+            self._decoder = _Tempered(self._decoder, settings.temperature, self._every_word)
         self._beams = Beams(queries, settings)
-        self._ranker = CandidateRanker(self._beams, self._decoder, screens, settings)
-        self._may_be_done = False  # A row has ended a hypothesis at this step, or has too few to go on.
+        self._ranker = CandidateRanker(self._beams, self._decoder, settings)
 
     def run(self, keep_attention: bool) -> list[list[Hypothesis]]:
         beams, decoder, beam = self._beams, self._decoder, self._settings.beam
         count = min(beam + _SPARE_WORDS, _LONGEST_LIST)
-        rows = np.arange(len(self._queries))
+        rows = list(range(len(self._queries)))
         slots = np.zeros((len(rows), 1), np.int64)
         words = np.full((len(rows), 1), EOS)
-        while len(rows):
+        while True:
             top_words, cases = decoder.step(slots, words, count)
             beams.add_cases(cases)
             if keep_attention:
                 beams.add_attention(*decoder.attention())
-            self._may_be_done = False
             if self._settings.sampling:
                 top_words = self._whole_list(rows)
-            slots, words, log_probs = self._continuations(rows, top_words)
-            beams.extend(slots, words, log_probs)
-            if not self._may_be_done:
-                continue
-            is_full = np.array(
-                [len(beams.finished[query_id]) == beam for query_id in beams.query_ids.tolist()]
-            )
-            if (is_done := is_full | (log_probs[:, 0] == -np.inf)).any():
-                kept = _fill_gaps(is_done)
-                beams.keep(kept)
-                decoder.keep(kept)
-                rows, slots, words = rows[: len(kept)], slots[kept], words[kept]
-        return beams.finished
+            chosen = self._continuations(rows, top_words)
+            going_on = [row for row in rows if chosen[row] and not beams.is_full(row)]
+            if not going_on:
+                return beams.finished
+            if len(going_on) < len(rows):
+                going_on = _in_place(going_on)
+                decoder.keep(np.array(going_on))
+                rows = rows[: len(going_on)]
+            slots, words = beams.extend(going_on, chosen)
 
-    def _continuations(self, rows: Ids, top_words: TopWords, must_end: bool = False) -> _Continuations:
-        """Choose for these rows, and finish the hypotheses that end."""
+    def _continuations(
+        self, rows: list[int], top_words: TopWords, must_end: bool = False
+    ) -> list[list[Continuation]]:
+        """Choose what goes on in each of these rows, and finish the hypotheses that end."""
         candidates = self._ranker.candidates(rows, top_words, must_end)
-        chosen = self._choose(candidates)
-        row_size = candidates.words.size // len(rows)
         columns = candidates.words.shape[2]
-        places = chosen.going_on
-        if chosen.is_real is not None:
-            places = np.where(chosen.is_real, places, places[:, :1])
-        slots = (places if len(rows) == 1 else places % row_size) // columns
-        going_on = _Continuations(slots, candidates.words.take(places), candidates.log_probs.take(places))
-        if chosen.is_real is None and not chosen.ending and not chosen.too_short:
-            return going_on
-
-        self._may_be_done = True
-        # A row is stuck if the rules leave it no word, not even `</s>`.
-        is_stuck = np.zeros(len(rows), bool)
-        if chosen.is_real is not None:
-            going_on.log_probs[~chosen.is_real] = -np.inf
-            is_stuck = ~chosen.is_real[:, 0]
-            is_stuck[chosen.too_short] = False
-        for place in chosen.ending:
-            index, slot = place // row_size, place % row_size // columns
-            if index not in chosen.too_short:
-                is_stuck[index] = False
-                self._finish(rows[index], slot, float(candidates.log_probs.flat[place]), must_end)
-
-        if chosen.too_short:
-            indices = np.unique(chosen.too_short)
-            longer = self._longer_list(rows[indices], _LIST_GROWTH * top_words.words.shape[2])
-            for values, new in zip(going_on, self._continuations(rows[indices], longer), strict=True):
-                values[indices] = new
-        if len(indices := np.flatnonzero(is_stuck)):
-            if must_end:
-                for row in rows[indices]:
+        all_words = candidates.words.reshape(len(rows), -1)
+        all_log_probs = candidates.log_probs.reshape(len(rows), -1)
+        chosen = []
+        for index, (going_on, ending, is_certain) in enumerate(self._choose(rows, candidates)):
+            row, word_at, log_prob_at = rows[index], all_words[index].item, all_log_probs[index].item
+            if not is_certain:
+                longer = self._longer_list(row, _LIST_GROWTH * top_words.words.shape[2])
+                chosen += self._continuations([row], longer)
+                continue
+            for place in ending:
+                self._finish(row, place // columns, log_prob_at(place), must_end)
+            if not going_on and not ending:  # The rules have left no word.
+                if must_end:
                     self._back_off(row)
-            else:  # Choose again for these rows, with `</s>` as the only candidate.
-                listed = TopWords(top_words.words[indices], top_words.log_probs[indices])
-                self._continuations(rows[indices], listed, must_end=True)
-        return going_on
+                else:
+                    listed = TopWords(top_words.words[index, None], top_words.log_probs[index, None])
+                    self._continuations([row], listed, must_end=True)
+            chosen.append([(place // columns, word_at(place), log_prob_at(place)) for place in going_on])
+        return chosen
 
-    def _choose(self, candidates: Candidates) -> choice.BeamChoice:
-        beams, settings = self._beams, self._settings
-
-        def allows(index: int, slot: int, word: int) -> bool:
-            row = candidates.rows[index]
-            return self._queries[beams.query_ids[row]].allows(beams.written(row, slot), word)
-
+    def _choose(self, rows: list[int], candidates: Candidates) -> list[choice.Choice]:
+        settings = self._settings
         if settings.sampling:
-            query_ids = beams.query_ids[candidates.rows].tolist()
-            generators = [self._generators[query_id] for query_id in query_ids]
-            is_first = [beams.length == len(self._queries[query_id].prefix) for query_id in query_ids]
-            return choice.samples(candidates, allows, settings, generators, is_first)
+            query_ids = self._beams.query_ids
+            return choice.samples(
+                candidates, settings, lambda index: self._generators[query_ids[rows[index]]]
+            )
         if settings.diverse_beam_groups > 0:
-            return choice.diverse_groups(candidates, allows, settings)
+            return choice.diverse_groups(candidates, settings)
         if settings.diversity_rate >= 0:
-            return choice.diverse_siblings(candidates, allows, settings)
-        return choice.best(candidates, allows, settings.beam)
+            return choice.diverse_siblings(candidates, settings)
+        return choice.best(candidates, settings.beam)
 
     def _finish(self, row: int, slot: int, log_prob: float, must_end: bool) -> None:
         beams = self._beams
-        if len(beams.finished[beams.query_ids[row]]) < self._settings.beam:
+        if not beams.is_full(row):
             cut_short = beams.length > 0 and (must_end or self._ranker.is_at_cap(row))
             beams.finish(row, slot, log_prob, cut_short, beams.length)
 
@@ -159,21 +113,21 @@ class _Search:
         """If no hypothesis could end, take the longest start that may. Half a number would be wrong."""
         beams, query_id = self._beams, self._beams.query_ids[row]
         if not beams.finished[query_id]:
-            query, written = self._queries[query_id], beams.written(row, 0)
+            query, written = self._queries[query_id], beams.written[row][0]
             length = len(written)
             while length > len(query.prefix) and not query.allows(written[:length], EOS):
                 length -= 1
             beams.finish(row, 0, 0.0, cut_short=True, length=length)
 
-    def _whole_list(self, rows: Ids) -> TopWords:
+    def _whole_list(self, rows: list[int]) -> TopWords:
         """List every word. A last entry of -inf tells the ranker that no other word can compete."""
         ids = np.tile(np.append(self._every_word, PAD), (len(rows), 1))
-        log_probs = self._decoder.log_probs_of(rows, ids)
+        log_probs = self._decoder.log_probs_of(np.array(rows), ids)
         log_probs[..., -1] = -np.inf
         return TopWords(np.where(log_probs > -np.inf, ids[:, None], PAD), log_probs)
 
-    def _longer_list(self, rows: Ids, count: int) -> TopWords:
-        whole = self._whole_list(rows)
+    def _longer_list(self, row: int, count: int) -> TopWords:
+        whole = self._whole_list([row])
         if count >= whole.words.shape[2]:
             return whole
         # The least likely of the chosen words comes last, which is all the order that the ranker needs.
@@ -183,7 +137,8 @@ class _Search:
 
     @cached_property
     def _every_word(self) -> Ids:
-        return np.arange(table_width(self._sources))
+        longest = max(len(source.ext_ids) for source in self._sources)
+        return np.arange(len(self._sources[0].vocabulary.words) + longest)
 
     @cached_property
     def _generators(self) -> list[np.random.Generator]:
@@ -191,9 +146,35 @@ class _Search:
         return [np.random.default_rng([self._settings.seed, *source.ext_ids]) for source in self._sources]
 
 
-def _fill_gaps(is_done: np.ndarray) -> Ids:
-    """The rows that go on. The last ones move into the places of finished ones, and the rest stay put."""
-    going_on = np.flatnonzero(~is_done)
-    rows = np.arange(len(going_on))
-    rows[is_done[: len(rows)]] = going_on[going_on >= len(rows)]
-    return rows
+def _in_place(rows: list[int]) -> list[int]:
+    """Order the rows that go on so that few move: the last ones take the places of finished ones."""
+    staying = set(rows)
+    last_ones = (row for row in rows if row >= len(rows))
+    return [place if place in staying else next(last_ones) for place in range(len(rows))]
+
+
+class _Tempered:
+    """Flattens or sharpens the probabilities. Their order stays, so only their sum needs all words."""
+
+    def __init__(self, decoder: IncrementalDecoder, temperature: float, every_word: Ids) -> None:
+        self._decoder, self._temperature, self._every_word = decoder, temperature, every_word
+
+    def step(self, parents: Ids, words: Ids, count: int) -> tuple[TopWords, Ids]:
+        top_words, cases = self._decoder.step(parents, words, count)
+        rows = np.arange(len(words))
+        self._highest = top_words.log_probs[..., :1]
+        whole = self._decoder.log_probs_of(rows, np.tile(self._every_word, (len(rows), 1)))
+        self._log_sums = np.log(np.exp((whole - self._highest) / self._temperature).sum(2, keepdims=True))
+        return top_words._replace(log_probs=self._tempered(rows, top_words.log_probs)), cases
+
+    def log_probs_of(self, rows: Ids, words: Ids) -> Floats:
+        return self._tempered(rows, self._decoder.log_probs_of(rows, words))
+
+    def keep(self, rows: Ids) -> None:
+        self._decoder.keep(rows)
+
+    def attention(self) -> tuple[Floats, Floats]:
+        return self._decoder.attention()
+
+    def _tempered(self, rows: Ids, log_probs: Floats) -> Floats:
+        return (log_probs - self._highest[rows]) / self._temperature - self._log_sums[rows]

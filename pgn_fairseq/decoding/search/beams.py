@@ -1,15 +1,20 @@
 """The hypotheses of a batch, in arrays. An unfinished source has a row, and a hypothesis a slot in it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from pgn_fairseq.decoding.backends import Floats, Ids
+from pgn_fairseq.decoding.rules import Written
 from pgn_fairseq.decoding.search import Hypothesis, Query
 from pgn_fairseq.settings.search import SearchSettings
 from pgn_fairseq.text.case import UNCASED
 from pgn_fairseq.text.symbols import EOS
+
+Continuation = tuple[int, int, float]  # A hypothesis's slot, its next word, and that word's log probability.
 
 
 @dataclass(slots=True)
@@ -30,16 +35,17 @@ class Beams:
     def __init__(self, queries: Sequence[Query], settings: SearchSettings) -> None:
         self.queries, self._settings = queries, settings
         self.finished: list[list[Hypothesis]] = [[] for _ in queries]
-        self.query_ids = np.arange(len(queries))  # (B,), the query of each row
+        self.query_ids = list(range(len(queries)))  # The query of each row.
         self.totals = np.zeros((len(queries), 1))  # (B, K), the sums of log probabilities
-        self.words = np.zeros((len(queries), 1, 0), np.int64)  # (B, K, T)
-        self.length = 0  # T
-        self._row_starts = self.query_ids[:, None]  # (B, 1), where each row starts among the B * K slots
-        self._steps = [_Step(self._row_starts, self.totals)]  # The first stands for the empty hypothesis.
+        self.written: list[list[Written]] = [[()] for _ in queries]  # The words of each row's hypotheses.
+        self.length = 0
+        self._steps = [
+            _Step(np.zeros(0, np.int64), self.totals)
+        ]  # The first stands for the empty hypothesis.
         self._coverage: Floats | None = None  # (B, K, S), only if the attention is asked for
 
-    def written(self, row: int, slot: int) -> tuple[int, ...]:
-        return tuple(self.words[row, slot].tolist())
+    def is_full(self, row: int) -> bool:
+        return len(self.finished[self.query_ids[row]]) == self._settings.beam
 
     def add_cases(self, cases: Ids) -> None:
         self._steps[-1].cases = cases
@@ -53,28 +59,28 @@ class Beams:
         assert self._coverage is not None
         return self._settings.coverage_penalty * np.maximum(self._coverage - 1, 0).sum(2, dtype=np.float64)
 
-    def extend(self, slots: Ids, words: Ids, log_probs: Floats) -> None:  # (B, K) each
-        """Each new hypothesis is the one in `slots` with one more word."""
-        parents, count = slots + self._row_starts, self.totals.size
-        inherited = self.words.reshape(count, self.length).take(parents, 0)
-        self.words = np.concatenate([inherited, words[..., None]], 2)
+    def extend(self, rows: list[int], chosen: Sequence[list[Continuation]]) -> tuple[Ids, Ids]:
+        """Go on with these rows only. Return each new hypothesis's old slot and its last word, (B, K)."""
+        beam, written = self._settings.beam, []
+        continuations: list[Continuation] = []
+        for row in rows:
+            # An empty slot repeats the first, so that the network still reads a real word there.
+            filled = chosen[row] + [(*chosen[row][0][:2], -math.inf)] * (beam - len(chosen[row]))
+            before = self.written[row]
+            written.append([(*before[slot], word) for slot, word, _ in filled])
+            continuations += filled
+        slots, words, log_probs = (
+            np.array(part).reshape(-1, beam) for part in zip(*continuations, strict=True)
+        )
+        parents = slots + np.array(rows)[:, None] * self.totals.shape[1]
         if self._coverage is not None:
-            self._coverage = self._coverage.reshape(count, -1).take(parents, 0)
-        if not self.length:  # Each row grows from one slot to the whole beam.
-            self._row_starts = self._row_starts * slots.shape[1]
+            self._coverage = self._coverage.reshape(self.totals.size, -1).take(parents, 0)
+        self.query_ids = [self.query_ids[row] for row in rows]
+        self.written = written
         self.totals = self.totals.take(parents) + log_probs
         self._steps.append(_Step(parents, log_probs))
         self.length += 1
-
-    def keep(self, rows: Ids) -> None:
-        """Go on with these rows only. This follows `extend`."""
-        self.query_ids = self.query_ids[rows]
-        self.totals = self.totals[rows]
-        self.words = self.words[rows]
-        self._row_starts = self._row_starts[: len(rows)]
-        self._steps[-1] = _Step(self._steps[-1].parents[rows], self._steps[-1].log_probs[rows])
-        if self._coverage is not None:
-            self._coverage = self._coverage[rows]
+        return slots, words
 
     def finish(self, row: int, slot: int, end_log_prob: float, cut_short: bool, length: int) -> None:
         """End a hypothesis after its first `length` words."""
@@ -100,15 +106,16 @@ class Beams:
         score = total / self._settings.length_divisor(length + 1)
         if self._settings.coverage_penalty:
             score -= float(self.coverage_penalties()[row, slot])
-        ext_ids = (*self.written(row, slot)[:length], EOS)
+        ext_ids = (*self.written[row][slot][:length], EOS)
         self.finished[query_id].append(
             Hypothesis(ext_ids, tuple(log_probs), total, tuple(cases), tuple(attention), score, cut_short)
         )
 
     def _path_to(self, row: int, slot: int) -> list[tuple[_Step, int]]:
         """Each step from the first, with the place that this hypothesis had in it."""
-        path, place = [], int(row) * self.totals.shape[1] + slot
-        for step in reversed(self._steps):
+        place = row * self.totals.shape[1] + slot
+        path = [(self._steps[-1], place)]
+        for later, step in pairwise(reversed(self._steps)):
+            place = later.parents.item(place)
             path.append((step, place))
-            place = step.parents.item(place)
         return path[::-1]

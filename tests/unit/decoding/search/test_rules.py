@@ -11,7 +11,6 @@ from tiny import backend, network
 from pgn_fairseq import PgnError
 from pgn_fairseq.decoding.model import Model
 from pgn_fairseq.decoding.rules.repeats import no_loops, no_repeats
-from pgn_fairseq.decoding.search.beam_search import search
 from pgn_fairseq.model.kernels import FastPointerGenerator
 from pgn_fairseq.settings.model_spec import ModelSpec, WordLists
 from pgn_fairseq.settings.search import SearchSettings
@@ -167,39 +166,6 @@ def test_a_literal_that_cannot_be_kept_gives_a_warning():
     settings = {"keep": "literals", "sampling": False, "min_len": 1}
     (result,) = babbler("word+").results(["%s met {name}"], ban="{name}", **settings)
     assert "dropped" in result.warnings and "%s" in result.text
-
-
-@tokenizers
-@given(
-    st.fixed_dictionaries(
-        {
-            "beam": st.integers(1, 4),
-            "copy_bias": st.sampled_from([-2, 0, 2]),
-            "no_repeat_ngram_size": st.integers(0, 3),
-            "repeats_follow_source": st.booleans(),
-            "most_copies": st.integers(0, 3),
-            "from_source": st.sampled_from(["none", "numbers", "numbers,names", "words"]),
-            "keep": st.sampled_from(["none", "literals"]),
-            "ban": st.sampled_from([(), ("the", "a cat", "12")]),
-        }
-    ),
-    st.sampled_from(["", "Bob 1"]),
-)
-def test_the_screens_let_through_only_what_the_rules_allow(tokenizer, changes, prefix):
-    decoder = babbler(tokenizer).token_search
-    settings, encode = SearchSettings(min_len=8, max_len_b=10, **changes), decoder.tokenizer.encode
-    sources = [Source(encode(text), decoder.vocabulary) for text in (*SOURCES, "cats and cats and cats")]
-    queries = [decoder.rulebook.query(source, encode(prefix), False, settings) for source in sources]
-    screened = search(decoder.backend, queries, settings, decoder.rulebook.screens(queries, settings))
-    for found, expected in zip(screened, search(decoder.backend, queries, settings), strict=True):
-        # Two runs of one torch network can differ in the last bit, so only the numbers get a tolerance.
-        for ours, theirs in zip(found, expected, strict=True):
-            assert (ours.ext_ids, ours.cases, ours.cut_short) == (
-                theirs.ext_ids,
-                theirs.cases,
-                theirs.cut_short,
-            )
-            assert [ours.score, *ours.log_probs] == pytest.approx([theirs.score, *theirs.log_probs], abs=1e-5)
 
 
 def passes(rule, text):
