@@ -11,6 +11,7 @@ from pgn_fairseq.model.additions import PointerGenerator
 from pgn_fairseq.model.attention import context_vectors
 from pgn_fairseq.model.copying import extend, log_copy, mix
 from pgn_fairseq.model.loss import TargetBatch
+from pgn_fairseq.model.operators import Operators
 from pgn_fairseq.model.tensors import SourceBatch, padded
 from pgn_fairseq.settings.network import NetworkConfig
 from pgn_fairseq.text.case import CASES
@@ -45,10 +46,10 @@ pairs = st.lists(st.tuples(texts, texts), min_size=1, max_size=10)
 PAIRS = [([4, 20, 5, 20, 21], [20, 5, 21, 30]), ([22], [6, 22, 22, 7, 8, 9]), ([7, 8, 23], [23])]
 
 
-def network(kind=PointerGenerator, seed=0, vocab_size=V, **config):
+def network(operators=Operators, seed=0, vocab_size=V, **config):
     torch.manual_seed(seed)
     config = NetworkConfig(**{"embed_dim": 8, "hidden_dim": 8, "dropout": 0.0, **config})
-    made = kind(config, vocab_size, PRETRAINED_DIM * bool(config.pretrained_encoder))
+    made = PointerGenerator(config, vocab_size, operators(), PRETRAINED_DIM * bool(config.pretrained_encoder))
     with torch.no_grad():
         for weight in made.parameters():  # w_c and the memory start at zero, which would hide their faults.
             weight += 0.2 * torch.randn_like(weight)
@@ -84,7 +85,7 @@ def read_out(network, decoded, encoded):
 
 def log_probs(network, decoded, encoded):
     features, gate = read_out(network, decoded, encoded)
-    logits = network.linear(features, network.output_table)
+    logits = network.operators.linear(features, network.output_table)
     return extended_log_probs(logits, gate, decoded.attention, encoded.ext_ids)
 
 
@@ -110,4 +111,4 @@ def backend(*networks):
 
 
 def network_of(checkpoint):
-    return Checkpoint.read(checkpoint).network(PointerGenerator)
+    return Checkpoint.read(checkpoint).network(Operators())

@@ -1,7 +1,8 @@
 """The model's equations in plain torch. Every faster path is tested against them.
 
 `paper.py` is the network of See, Liu and Manning (2017) and nothing else. It uses `attention.py`,
-`mixture.py` and `extended_vocabulary.py`. `additions.py` adds to it the parts that `pgn_gru` has.
+`copying.py` and `operators.py`. `additions.py` adds to it the parts that `pgn_gru` has. `loss.py` trains
+either network, and `prediction.py` decodes with either.
 
 Tensors are batch-first, and their shapes use the same letters everywhere:
 

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 
 from pgn_fairseq.model import memory
 from pgn_fairseq.model.casing import CasePredictor
+from pgn_fairseq.model.operators import Operators
 from pgn_fairseq.model.paper import PaperNetwork
 from pgn_fairseq.model.tensors import DecoderOutput, DecoderState, EncoderOutput, SourceBatch
 from pgn_fairseq.settings.network import NetworkConfig
@@ -24,8 +25,10 @@ from pgn_fairseq.text.symbols import PAD
 
 
 class PointerGenerator(PaperNetwork):
-    def __init__(self, config: NetworkConfig, vocab_size: int, pretrained_dim: int = 0) -> None:
-        super().__init__(config, vocab_size)
+    def __init__(
+        self, config: NetworkConfig, vocab_size: int, operators: Operators, pretrained_dim: int = 0
+    ) -> None:
+        super().__init__(config, vocab_size, operators)
         embed, width = config.embed_dim, 2 * config.hidden_dim
         self.memory = None if config.no_word_memory else _zeroed(nn.Linear(width, memory.FEATURES))
         self.case_vectors = None if config.no_case_copy else nn.Parameter(torch.zeros(len(CASES), embed))
@@ -52,7 +55,7 @@ class PointerGenerator(PaperNetwork):
             inputs = inputs + F.embedding(sources.kinds, with_zeros_for_no_kind)
         if self.pretrained is None:
             return super().run_encoder(inputs, mask, sources)
-        projected = self.linear(sources.pretrained, self.pretrained.weight)
+        projected = self.project(self.pretrained, sources.pretrained)
         below, above = projected.split([self.config.embed_dim, 2 * self.config.hidden_dim], -1)
         states, bridged = super().run_encoder(inputs + below, mask, sources)
         return states + self.drop(above), bridged
@@ -64,18 +67,18 @@ class PointerGenerator(PaperNetwork):
         if self.read is None:
             return inputs
         read = _mean_where(_holds(previous_ext_ids, encoded), encoded.states)
-        return inputs + self.linear(read, self.read.weight)
+        return inputs + self.project(self.read, read)
 
-    # After the attention: the word memory, and the source's cases of the previous word
+    # After the attention: the word memory, and the case of the previous word
 
     def decode(self, previous_ext_ids: Tensor, encoded: EncoderOutput) -> DecoderOutput:
         decoded = super().decode(previous_ext_ids, encoded)
         holds = _holds(previous_ext_ids, encoded)
         attention = decoded.attention
         if self.memory is not None:
-            bias = memory.memory_bias(self.memory(decoded.states), self.all_ages(holds))
+            bias = memory.memory_bias(self.memory(decoded.states), self.operators.all_ages(holds))
             attention = memory.reweighed(attention, bias, encoded.mask) * (previous_ext_ids != PAD)[..., None]
-        return decoded._replace(attention=attention, previous_cases=_mean_where(holds, encoded.cases))
+        return decoded._replace(attention=attention, case_logits=self._case_logits(decoded, holds, encoded))
 
     def start(self, encoded: EncoderOutput) -> DecoderState:
         state = super().start(encoded)
@@ -93,12 +96,15 @@ class PointerGenerator(PaperNetwork):
             age = memory.aged(age, holds)
             bias = memory.memory_bias(self.memory(decoded.states), age)
             attention = memory.reweighed(attention, bias, encoded.mask)
-        decoded = decoded._replace(attention=attention, previous_cases=_mean_where(holds, encoded.cases))
+        decoded = decoded._replace(
+            attention=attention, case_logits=self._case_logits(decoded, holds, encoded)
+        )
         return decoded, next_state._replace(age=age)
 
-    def all_ages(self, holds_previous: Tensor) -> Tensor:  # (B, T, S)
-        """One more hot spot."""
-        return memory.all_ages(holds_previous)
+    def _case_logits(self, decoded: DecoderOutput, holds: Tensor, encoded: EncoderOutput) -> Tensor:
+        if self.casing is None:
+            return decoded.case_logits
+        return self.casing(decoded.states, decoded.inputs, _mean_where(holds, encoded.cases))
 
 
 def _holds(word_ext_ids: Tensor, encoded: EncoderOutput) -> Tensor:  # (B, T) -> (B, T, S)

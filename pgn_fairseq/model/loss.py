@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pgn_fairseq.model.additions import PointerGenerator
 from pgn_fairseq.model.attention import context_vectors, coverage_loss
 from pgn_fairseq.model.copying import log_copy, mix, unknown_as_unk
-from pgn_fairseq.model.tensors import DecoderOutput, SourceBatch
+from pgn_fairseq.model.paper import PaperNetwork
+from pgn_fairseq.model.tensors import SourceBatch
 from pgn_fairseq.text.case import UNCASED
 from pgn_fairseq.text.symbols import EOS, PAD
 
@@ -48,7 +48,7 @@ def real_rows(target_ids: Tensor) -> Tensor:  # (B, T) -> (N,)
 
 
 def token_losses(
-    network: PointerGenerator, sources: SourceBatch, targets: TargetBatch, rows: Tensor | None = None
+    network: PaperNetwork, sources: SourceBatch, targets: TargetBatch, rows: Tensor | None = None
 ) -> TokenLosses:
     """`rows` is `real_rows` of the targets. Training passes it in, so as not to wait for a GPU."""
     if rows is None:
@@ -66,29 +66,27 @@ def token_losses(
 
     examples = rows // target_ext_ids.size(1)
     steps = rows % target_ext_ids.size(1)
-    real = DecoderOutput(*map(of_real_tokens, decoded))
     gold = target_ext_ids[examples, steps]
-    features, gate = network.read_out(real.inputs, real.states, of_real_tokens(context))
-    generated, mean_generated = network.vocab_log_probs(features, unknown_as_unk(gold, network.vocab_size))
+    features, gate = network.read_out(*map(of_real_tokens, (decoded.inputs, decoded.states, context)))
+    generated, mean_generated = network.operators.vocab_log_probs(
+        features, network.output_table, unknown_as_unk(gold, network.vocab_size)
+    )
     holds_gold = sources.ext_ids[examples] == gold[:, None]
-    copied = log_copy((real.attention * holds_gold).sum(1), holds_gold.any(1))
+    copied = log_copy((of_real_tokens(decoded.attention) * holds_gold).sum(1), holds_gold.any(1))
     generated = generated.masked_fill(gold >= network.vocab_size, -torch.inf)
-    # A word's case is predicted one step late, so the cases are shifted by one and by two.
-    cases = F.pad(targets.cases, (2, 0), value=UNCASED)
     return TokenLosses(
         nll=-mix(generated, copied, gate),
         uniform=-(F.logsigmoid(gate) + mean_generated),
         coverage=coverage_loss(decoded.attention)[examples, steps],
-        case=_case_losses(network, real, cases[examples, steps], cases[examples, steps + 1]),
+        case=_case_losses(decoded.case_logits, targets.cases, examples, steps),
         p_gen=gate.sigmoid(),
     )
 
 
-def _case_losses(
-    network: PointerGenerator, real: DecoderOutput, before: Tensor, gold: Tensor
-) -> Tensor:  # (N,)
-    if network.casing is None:
-        return torch.zeros_like(gold, dtype=torch.float32)
-    logits = network.casing(real.states, real.inputs, real.previous_cases)
-    tokens = torch.arange(len(gold), device=gold.device)
-    return F.cross_entropy(logits[tokens, before], gold, reduction="none")
+def _case_losses(logits: Tensor, cases: Tensor, examples: Tensor, steps: Tensor) -> Tensor:  # (N,)
+    if not logits.numel():
+        return torch.zeros_like(steps, dtype=torch.float32)
+    # A word's case is predicted one step late, so the cases are shifted by one and by two.
+    cases = F.pad(cases, (2, 0), value=UNCASED)
+    before, gold = cases[examples, steps], cases[examples, steps + 1]
+    return F.cross_entropy(logits[examples, steps, before], gold, reduction="none")

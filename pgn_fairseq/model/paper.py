@@ -8,20 +8,18 @@ from typing import cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from pgn_fairseq.model.attention import all_attention_weights, attention_weights
 from pgn_fairseq.model.copying import unknown_as_unk
+from pgn_fairseq.model.operators import Operators
 from pgn_fairseq.model.tensors import DecoderOutput, DecoderState, EncoderOutput, SourceBatch
 from pgn_fairseq.settings.network import NetworkConfig
 from pgn_fairseq.text.symbols import PAD
 
 
 class PaperNetwork(nn.Module):
-    def __init__(self, config: NetworkConfig, vocab_size: int) -> None:
+    def __init__(self, config: NetworkConfig, vocab_size: int, operators: Operators) -> None:
         super().__init__()
-        self.config, self.vocab_size = config, vocab_size
+        self.config, self.vocab_size, self.operators = config, vocab_size, operators
         # A stored optimizer state lists the weights in the order of their creation, so that order must stay.
         self.build_encoder()
         self.build_decoder()
@@ -72,20 +70,29 @@ class PaperNetwork(nn.Module):
         return torch.zeros_like(self.v) if self.w_c is None else self.w_c
 
     def embed(self, ext_ids: Tensor) -> Tensor:  # (...) -> (..., E)
-        return self.look_up(unknown_as_unk(ext_ids, self.vocab_size)) * self.input_scale
+        ids = unknown_as_unk(ext_ids, self.vocab_size)
+        return self.operators.look_up(self.embedding, ids) * self.input_scale
+
+    def drop(self, values: Tensor) -> Tensor:
+        if not self.training or not self.config.dropout:
+            return values
+        return self.operators.dropout(values, self.config.dropout)
+
+    def project(self, layer: nn.Linear, inputs: Tensor) -> Tensor:
+        return self.operators.linear(inputs, layer.weight, layer.bias)
 
     # The encoder
 
     def encode(self, sources: SourceBatch) -> EncoderOutput:
         mask = sources.ext_ids != PAD
         states, bridged = self.run_encoder(self.embed(sources.ext_ids), mask, sources)
-        return EncoderOutput(states, self.linear(states, self.key.weight), sources.ext_ids, mask, bridged)
+        return EncoderOutput(states, self.project(self.key, states), sources.ext_ids, mask, bridged)
 
     def run_encoder(self, inputs: Tensor, mask: Tensor, sources: SourceBatch) -> tuple[Tensor, Tensor]:
         """The last layer's states (B, S, 2H), and each decoder layer's first state (B, L, 2H)."""
         states, bridged = inputs, []
         for gru in self.encoder:
-            states, last = self.run_gru(cast(nn.GRU, gru), self.drop(states), mask, None)
+            states, last = self.operators.run_gru(cast(nn.GRU, gru), self.drop(states), mask, None)
             bridged.append(torch.cat([self.bridge_forward(last[0]), self.bridge_backward(last[1])], -1))
         return states, torch.stack(bridged, 1)
 
@@ -103,9 +110,11 @@ class PaperNetwork(nn.Module):
         inputs = states = self.decoder_inputs(previous_ext_ids, encoded)
         for layer, gru in enumerate(self.decoder):
             first_state = encoded.bridged[None, :, layer]
-            states, _ = self.run_gru(cast(nn.GRU, gru), self.drop(states), mask, first_state)
-        queries = self.linear(states, self.query.weight, self.query.bias)
-        return DecoderOutput(inputs, states, self.attend_all(queries, mask, encoded))
+            states, _ = self.operators.run_gru(cast(nn.GRU, gru), self.drop(states), mask, first_state)
+        attention = self.operators.all_attention_weights(
+            self.project(self.query, states), encoded.keys, mask, encoded.mask, self.coverage_vector, self.v
+        )
+        return DecoderOutput(inputs, states, attention)
 
     def start(self, encoded: EncoderOutput) -> DecoderState:
         """The state of one empty hypothesis for each source."""
@@ -123,8 +132,10 @@ class PaperNetwork(nn.Module):
         for layer, gru in enumerate(self.decoder):
             states = self.step_gru(cast(nn.GRU, gru), self.drop(states), state.hidden[:, :, layer])
             hidden.append(states)
-        queries = self.linear(states, self.query.weight, self.query.bias)
-        attention = self.attend(queries, state.coverage, encoded)
+        queries = self.project(self.query, states)
+        attention = self.operators.attention_weights(
+            queries, encoded.keys, state.coverage, encoded.mask, self.coverage_vector, self.v
+        )
         next_state = DecoderState(torch.stack(hidden, 2), state.coverage + attention)  # eq. 10
         return DecoderOutput(inputs, states, attention), next_state
 
@@ -132,8 +143,8 @@ class PaperNetwork(nn.Module):
         """One step of `gru`, whose gates are in the order reset, update, new."""
         w_input, w_hidden, b_input, b_hidden = cast(list[Tensor], gru.all_weights[0])
         sizes = [2 * gru.hidden_size, gru.hidden_size]
-        input_gates, input_new = self.linear(inputs, w_input, b_input).split(sizes, -1)
-        hidden_gates, hidden_new = self.linear(hidden, w_hidden, b_hidden).split(sizes, -1)
+        input_gates, input_new = self.operators.linear(inputs, w_input, b_input).split(sizes, -1)
+        hidden_gates, hidden_new = self.operators.linear(hidden, w_hidden, b_hidden).split(sizes, -1)
         reset, update = (input_gates + hidden_gates).sigmoid().split([gru.hidden_size] * 2, -1)
         new = (input_new + reset * hidden_new).tanh()
         return new + update * (hidden - new)
@@ -146,47 +157,7 @@ class PaperNetwork(nn.Module):
         That logit is in fp32. Without copying it is +inf.
         """
         seen = self.drop(torch.cat([states, context], -1))
-        features = self.linear(seen, self.output.weight, self.output.bias)
+        features = self.project(self.output, seen)
         if self.gate is None:
             return features, features.new_full(features.shape[:-1], torch.inf, dtype=torch.float32)
         return features, self.gate(torch.cat([seen, inputs], -1)).squeeze(-1).float()
-
-    # The hot spots, in plain torch. `kernels/fast_network.py` overrides these with faster forms.
-
-    def drop(self, values: Tensor) -> Tensor:
-        return F.dropout(values, self.config.dropout, self.training)
-
-    def look_up(self, ids: Tensor) -> Tensor:
-        return F.embedding(ids, self.embedding)
-
-    def linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        return F.linear(inputs.to(weight.dtype), weight, bias)
-
-    def run_gru(
-        self,
-        gru: nn.GRU,
-        inputs: Tensor,  # (B, T, width)
-        mask: Tensor,  # (B, T)
-        initial: Tensor | None,  # (directions, B, H)
-    ) -> tuple[Tensor, Tensor]:  # (B, T, directions * H), zero on padding; last states, shaped like `initial`
-        packed = pack_padded_sequence(inputs, mask.sum(1).cpu(), batch_first=True, enforce_sorted=False)
-        outputs, last = gru(packed, None if initial is None else initial.to(inputs.dtype).contiguous())
-        return pad_packed_sequence(outputs, batch_first=True, total_length=mask.size(1))[0], last
-
-    def attend(self, queries: Tensor, coverage: Tensor, encoded: EncoderOutput) -> Tensor:  # (B, K, S)
-        return attention_weights(queries, encoded.keys, coverage, encoded.mask, self.coverage_vector, self.v)
-
-    def attend_all(self, queries: Tensor, mask: Tensor, encoded: EncoderOutput) -> Tensor:  # (B, T, S)
-        return all_attention_weights(queries, encoded.keys, mask, encoded.mask, self.coverage_vector, self.v)
-
-    def vocab_log_probs(self, features: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:  # (N, D), (N,)
-        """log P_vocab of the given words, and its mean over the vocabulary."""
-        log_probs = self.linear(features, self.output_table).float().log_softmax(-1)
-        return log_probs.gather(1, ids[:, None]).squeeze(1), log_probs.mean(1)
-
-    def log_normalizer(self, logits: Tensor) -> Tensor:  # (B, K, V) -> (B, K, 1)
-        return logits.logsumexp(-1, keepdim=True)
-
-    def best_words(self, logits: Tensor, count: int) -> tuple[Tensor, Tensor]:  # (B, K, count) each
-        best = logits.topk(count)
-        return best.values, best.indices

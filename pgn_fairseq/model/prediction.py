@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pgn_fairseq.model.additions import PointerGenerator
 from pgn_fairseq.model.attention import context_vectors
 from pgn_fairseq.model.copying import first_positions, log_copy
+from pgn_fairseq.model.paper import PaperNetwork
 from pgn_fairseq.model.tensors import DecoderOutput, EncoderOutput
 from pgn_fairseq.text.symbols import PAD
 
@@ -48,7 +48,7 @@ def source_places(ext_ids: Tensor, first: Tensor, shortlist: int) -> SourcePlace
 
 
 def predict(
-    network: PointerGenerator,
+    network: PaperNetwork,
     decoded: DecoderOutput,
     encoded: EncoderOutput,
     shortlist: int,
@@ -57,12 +57,9 @@ def predict(
     context = context_vectors(decoded.attention, encoded.states)
     features, gate = network.read_out(decoded.inputs, decoded.states, context)
     gate = gate[..., None] - copy_bias
-    logits = network.linear(features, network.output_table[:shortlist]).float()
-    if network.casing is None:
-        case_logits = torch.zeros_like(gate[..., None])
-    else:
-        case_logits = network.casing(decoded.states, decoded.inputs, decoded.previous_cases)
-    offset = F.logsigmoid(gate) - network.log_normalizer(logits)
+    logits = network.operators.linear(features, network.output_table[:shortlist]).float()
+    case_logits = decoded.case_logits if decoded.case_logits.numel() else torch.zeros_like(gate[..., None])
+    offset = F.logsigmoid(gate) - network.operators.log_normalizer(logits)
     log_copy_gate = F.logsigmoid(-gate)
     return Prediction(logits, offset, log_copy_gate, decoded.attention, case_logits)
 
@@ -94,10 +91,10 @@ def source_log_probs(prediction: Prediction, places: SourcePlaces) -> Tensor:  #
 
 
 def likeliest(
-    network: PointerGenerator, prediction: Prediction, places: SourcePlaces, of_source: Tensor, count: int
+    network: PaperNetwork, prediction: Prediction, places: SourcePlaces, of_source: Tensor, count: int
 ) -> tuple[Tensor, Tensor]:  # extended ids and log probabilities, (B, K, count) each
     """The best come first. Words outside the source rank as their logits do, so only the top ones compete."""
-    logits, words = network.best_words(prediction.logits, count)
+    logits, words = network.operators.best_words(prediction.logits, count)
     is_in_source = places.in_source.expand_as(prediction.logits).gather(2, words)
     generated = (logits + prediction.offset).masked_fill(is_in_source, -torch.inf)
     log_probs, order = torch.cat([of_source, generated], 2).topk(count)

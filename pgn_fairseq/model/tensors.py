@@ -1,7 +1,7 @@
 """The named tensors that pass between the stages of the network."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -10,17 +10,16 @@ from torch.nn.utils.rnn import pad_sequence
 
 from pgn_fairseq.text.symbols import PAD
 
-_UNSET = torch.empty(0)  # The paper's network leaves the fields of the additions empty.
+_UNSET = torch.empty(0)  # A network leaves the fields empty that belong to an addition which it lacks.
 
 
 class SourceBatch(NamedTuple):
     """A batch of sources, padded on the right."""
 
     ext_ids: Tensor  # (B, S), in the extended vocabulary
-    # Only the additions read these.
-    cases: Tensor  # (B, S)
-    pretrained: Tensor  # (B, S, P), a frozen encoder's states; P is 0 without one
-    kinds: Tensor  # (B, S), each literal's kind, and 0 for any other token
+    cases: Tensor = _UNSET  # (B, S)
+    pretrained: Tensor = _UNSET  # (B, S, P), a pretrained encoder's states
+    kinds: Tensor = _UNSET  # (B, S), each literal's kind, and 0 for any other token
 
 
 class EncoderOutput(NamedTuple):
@@ -46,7 +45,14 @@ class DecoderOutput(NamedTuple):
     inputs: Tensor  # (..., E), x_t
     states: Tensor  # (..., 2H), s_t
     attention: Tensor  # (..., S), a_t
-    previous_cases: Tensor = _UNSET  # (..., C), the cases in which the source holds the previous word
+    case_logits: Tensor = _UNSET  # (..., C, C), of the previous word, for each case of the word before that
+
+
+Parts = TypeVar("Parts", EncoderOutput, DecoderState)
+
+
+def for_each_part(parts: Parts, change: Callable[[Tensor], Tensor]) -> Parts:
+    return parts._make(change(part) if part is not _UNSET else part for part in parts)
 
 
 def padded(texts: Iterable[Sequence[int] | np.ndarray | Tensor], value: int = PAD) -> Tensor:

@@ -47,6 +47,6 @@ def start_from_vectors(
 @torch.no_grad()
 def start_from_checkpoint(network: PointerGenerator, checkpoint: Checkpoint) -> None:
     """The checkpoint's words come first in the new vocabulary. The others keep their random vectors."""
-    trained = checkpoint.network(PointerGenerator)
+    trained = checkpoint.network(network.operators)
     for weight, old in zip(network.parameters(), trained.parameters(), strict=True):
         weight[: len(old)] = old

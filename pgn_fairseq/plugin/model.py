@@ -12,7 +12,7 @@ from omegaconf import DictConfig
 from torch import Tensor
 
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.model.kernels import FastPointerGenerator
+from pgn_fairseq.model.additions import PointerGenerator
 from pgn_fairseq.model.loss import TargetBatch, TokenLosses, token_losses
 from pgn_fairseq.model.tensors import SourceBatch
 from pgn_fairseq.plugin.flags import ModelConfig, PaperModelConfig
@@ -31,7 +31,7 @@ class MisfitError(PgnError):
 class PgnModel(BaseFairseqModel):
     coverage_on: Tensor
 
-    def __init__(self, network: FastPointerGenerator, keep_average: bool) -> None:
+    def __init__(self, network: PointerGenerator, keep_average: bool) -> None:
         super().__init__()
         self.network = network
         self.average = copy.deepcopy(network).requires_grad_(False) if keep_average else None
@@ -64,7 +64,7 @@ class PgnModel(BaseFairseqModel):
         self.has_coverage_started = True
 
     @property
-    def active(self) -> FastPointerGenerator:
+    def active(self) -> PointerGenerator:
         """Training updates `network`. Validation and decoding use the running average of its weights."""
         return self.network if self.training or self.average is None else self.average
 

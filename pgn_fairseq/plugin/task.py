@@ -24,7 +24,8 @@ from pgn_fairseq.data.corpus.views import HeldTexts, cut_sources, full_pairs, wi
 from pgn_fairseq.decoding.backends.checkpoint import Checkpoint, stored_encoder, stored_spec, task_state
 from pgn_fairseq.decoding.backends.torch_backend import States
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.model.kernels import FastPointerGenerator
+from pgn_fairseq.model.additions import PointerGenerator
+from pgn_fairseq.model.kernels import FastOperators
 from pgn_fairseq.model.pretrained import store
 from pgn_fairseq.model.pretrained.frozen import FrozenEncoder
 from pgn_fairseq.plugin import initial_weights, validation
@@ -133,12 +134,13 @@ class PgnTask(FairseqTask):
         self.dictionary.holds_plain_tokens = isinstance(self.tokenizer, SpaceTokenizer)
         self._inputs = NetworkInputs(spec, encoder, self.dictionary)
 
-    def build_network(self) -> FastPointerGenerator:
+    def build_network(self) -> PointerGenerator:
         assert self._network_config
         words, encoder = self.spec.vocabulary, self._encoder
-        network = FastPointerGenerator(self._network_config, len(words), encoder.width if encoder else 0)
-        if str(self.cfg.precision) == "bf16":
-            network.product_dtype = torch.bfloat16
+        operators = FastOperators(torch.bfloat16 if str(self.cfg.precision) == "bf16" else torch.float32)
+        network = PointerGenerator(
+            self._network_config, len(words), operators, encoder.width if encoder else 0
+        )
         if self._stored_state is not None or self.resumed:
             return network
         if self._base:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,11 +13,10 @@ from torch import Tensor
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import Kind, atomic_file, check_output
 from pgn_fairseq.model.additions import PointerGenerator
+from pgn_fairseq.model.operators import Operators
 from pgn_fairseq.model.pretrained.frozen import FrozenEncoder
 from pgn_fairseq.settings.migrations import State
 from pgn_fairseq.settings.model_spec import ModelSpec, damaged
-
-Network = TypeVar("Network", bound=PointerGenerator)
 
 
 @dataclass(frozen=True)
@@ -78,11 +76,10 @@ class Checkpoint:
             name.removeprefix(prefix): weight for name, weight in weights.items() if name.startswith(prefix)
         }
 
-    def network(self, kind: type[Network]) -> Network:
+    def network(self, operators: Operators) -> PointerGenerator:
         with torch.random.fork_rng(devices=[]):  # The weights that are drawn here are overwritten.
-            network = kind(
-                self.spec.network, len(self.spec.vocabulary), self.encoder.width if self.encoder else 0
-            )
+            width = self.encoder.width if self.encoder else 0
+            network = PointerGenerator(self.spec.network, len(self.spec.vocabulary), operators, width)
         try:
             network.load_state_dict(self.decoding_weights())
         except RuntimeError:

@@ -15,9 +15,9 @@ from pgn_fairseq.decoding.batching import MAX_BATCH_TOKENS, MAX_GPU_DECODING_TOK
 from pgn_fairseq.errors import PgnError, first_line
 from pgn_fairseq.hardware import AUTO_DEVICE
 from pgn_fairseq.model import prediction
-from pgn_fairseq.model.additions import PointerGenerator
-from pgn_fairseq.model.kernels import FastPointerGenerator
-from pgn_fairseq.model.tensors import DecoderState, EncoderOutput, SourceBatch, padded
+from pgn_fairseq.model.kernels import FastOperators
+from pgn_fairseq.model.paper import PaperNetwork
+from pgn_fairseq.model.tensors import SourceBatch, for_each_part, padded
 from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.text.source import Source
 
@@ -27,7 +27,7 @@ States = Callable[[Sequence[str]], np.ndarray]  # A pretrained encoder's, from t
 class TorchBackend:
     uses_one_core = False
 
-    def __init__(self, networks: Sequence[PointerGenerator], states: States | None = None) -> None:
+    def __init__(self, networks: Sequence[PaperNetwork], states: States | None = None) -> None:
         self.networks, self.states = networks, states
 
     def move_to_any_gpu(self) -> None:
@@ -70,13 +70,13 @@ def _fetched(parts: Sequence[Tensor]) -> list[Floats]:  # (B, K, any width) each
 class _Member:
     """One network of an ensemble. It holds each source once, however many hypotheses that has."""
 
-    def __init__(self, network: PointerGenerator, batch: SourceBatch, shortlist: int) -> None:
+    def __init__(self, network: PaperNetwork, batch: SourceBatch, shortlist: int) -> None:
         self.network, self._shortlist = network, shortlist
         self._encoded = network.encode(batch._replace(ext_ids=batch.ext_ids.clone()))
         self._state = network.start(self._encoded)
 
     def step(self, rows: Tensor, slots: Tensor, words: Tensor, copy_bias: float) -> prediction.Prediction:
-        state = DecoderState(*(part[rows, slots] for part in self._state))
+        state = for_each_part(self._state, lambda part: part[rows, slots])
         decoded, self._state = self.network.step(words, self._encoded, state)
         return prediction.predict(self.network, decoded, self._encoded, self._shortlist, copy_bias)
 
@@ -87,7 +87,7 @@ class _Member:
             part[gaps] = part[movers]
             return part[:count]
 
-        self._encoded = EncoderOutput(*map(compacted, self._encoded))
+        self._encoded = for_each_part(self._encoded, compacted)
 
 
 class _TorchDecoder:
@@ -147,7 +147,7 @@ class _TorchDecoder:
         return [self._prediction.attention, -self._prediction.log_copy_gate.expm1()]
 
 
-def _move_to_any_gpu(network: PointerGenerator) -> None:
+def _move_to_any_gpu(network: PaperNetwork) -> None:
     """Nobody asked for this GPU, so one that is full or too old is no error."""
     if not torch.cuda.is_available():
         return
@@ -162,8 +162,8 @@ def _move_to_any_gpu(network: PointerGenerator) -> None:
         print(f"pgn: decoding on the GPU ({torch.cuda.get_device_name()})", file=sys.stderr)
 
 
-def on_device(checkpoint: Checkpoint, device: str) -> FastPointerGenerator:
-    network = checkpoint.network(FastPointerGenerator).eval()
+def on_device(checkpoint: Checkpoint, device: str) -> PaperNetwork:
+    network = checkpoint.network(FastOperators()).eval()
     if device == AUTO_DEVICE:
         _move_to_any_gpu(network)
         return network

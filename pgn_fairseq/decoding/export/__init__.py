@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pgn_fairseq.decoding.backends import exported
 from pgn_fairseq.decoding.backends.checkpoint import Checkpoint
-from pgn_fairseq.decoding.export.encoder_graph import TracedPointerGenerator, build_graphs
+from pgn_fairseq.decoding.export.encoder_graph import TracedOperators, build_graphs
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import atomic_folder
 from pgn_fairseq.manifest import write_manifest
@@ -23,7 +23,7 @@ def export(checkpoint: str | Path, output: str | Path, precision: str = "int8") 
         raise PgnError(f"--precision is {precision}, but must be {' or '.join(PRECISIONS)}.")
     stored = Checkpoint.read(checkpoint)
     with atomic_folder(Path(output), exported.EXPORTED, [Path(checkpoint)]) as folder:
-        graphs = build_graphs(stored.network(TracedPointerGenerator).eval(), in_int8=precision == "int8")
+        graphs = build_graphs(stored.network(TracedOperators()).eval(), in_int8=precision == "int8")
         files = dict(zip((exported.ENCODER, exported.STEP), graphs, strict=True))
         files[exported.SPEC] = json.dumps(stored.spec.as_state()).encode()
         if stored.encoder:

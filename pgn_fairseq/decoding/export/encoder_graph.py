@@ -10,6 +10,7 @@ from pgn_fairseq.decoding.export.step_graph import step_graph
 from pgn_fairseq.model.additions import PointerGenerator
 from pgn_fairseq.model.onnx_tools import int8
 from pgn_fairseq.model.onnx_tools.tracing import trace
+from pgn_fairseq.model.operators import Operators
 from pgn_fairseq.model.tensors import SourceBatch
 from pgn_fairseq.text.symbols import EOS, UNK
 
@@ -18,7 +19,7 @@ SOURCE = ("source_ids", "source_cases", "pretrained", "source_kinds", "source_fi
 ENCODED = ("keys", "reads", "values", "state")
 
 
-class TracedPointerGenerator(PointerGenerator):
+class TracedOperators(Operators):
     def run_gru(
         self, gru: nn.GRU, inputs: Tensor, mask: Tensor, initial: Tensor | None
     ) -> tuple[Tensor, Tensor]:
@@ -62,7 +63,7 @@ class _Encoder(nn.Module):
 
 
 @torch.no_grad()
-def build_graphs(network: TracedPointerGenerator, in_int8: bool) -> tuple[bytes, bytes]:
+def build_graphs(network: PointerGenerator, in_int8: bool) -> tuple[bytes, bytes]:
     folded, ext_ids = Folded(network), torch.tensor([[UNK] * 6 + [EOS]])
     width = network.pretrained.in_features if network.pretrained else 0
     source = SourceBatch(

@@ -22,7 +22,7 @@ def _fill_ages(holds_previous: np.ndarray, never: float, ages: np.ndarray) -> No
 
 
 def all_ages(holds_previous: Tensor) -> Tensor:
-    """This computes what `network.memory.all_ages` does."""
+    """This computes what `model.memory.all_ages` does."""
     ages = empty(*holds_previous.shape)
     _fill_ages(holds_previous.contiguous(), NEVER, ages)
     return ages

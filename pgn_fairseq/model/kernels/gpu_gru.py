@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 
 def run_gru(gru: nn.GRU, inputs: Tensor, mask: Tensor, initial: Tensor | None) -> tuple[Tensor, Tensor]:
-    """What `PointerGenerator.run_gru` computes."""
+    """What `Operators.run_gru` computes."""
     if inputs.is_cuda:
         # cuDNN would round fp32 to 10 bits, unlike the CPU and the tests. The backward pass reads this
         # setting too, so it is not restored afterwards.

@@ -238,7 +238,7 @@ class _CoverageScan(torch.autograd.Function):
 def attend_all(
     queries: Tensor, keys: Tensor, target_mask: Tensor, source_mask: Tensor, w_c: Tensor, v: Tensor
 ) -> Tensor:
-    """`network.attention.all_attention_weights`. Queries and keys may be in half precision."""
+    """`model.attention.all_attention_weights`. Queries and keys may be in half precision."""
     steps = target_mask.sum(1, dtype=torch.int32)
     lengths = source_mask.sum(1, dtype=torch.int32)
     queries, keys = queries.contiguous(), keys.contiguous()

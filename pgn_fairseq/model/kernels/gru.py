@@ -220,7 +220,7 @@ class _Gru(torch.autograd.Function):
 def run_gru(
     gru: torch.nn.GRU, inputs: Tensor, mask: Tensor, initial: Tensor | None, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor]:
-    """What `PointerGenerator.run_gru` computes, from the same weights."""
+    """What `Operators.run_gru` computes, from the same weights."""
     sides: Any = gru.all_weights
     w_input, w_hidden, b_input, b_hidden = (torch.stack(weights) for weights in zip(*sides, strict=True))
     if initial is None:

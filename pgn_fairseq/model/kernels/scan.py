@@ -47,7 +47,7 @@ def _step(
 def attend(
     queries: Tensor, keys: Tensor, coverage: Tensor, source_mask: Tensor, w_c: Tensor, v: Tensor
 ) -> Tensor:
-    """`network.attention.attention_weights`, without gradients."""
+    """`model.attention.attention_weights`, without gradients."""
     attention = torch.zeros(coverage.shape)
     _step(
         queries.contiguous(), keys.contiguous(), coverage.contiguous(), source_mask.sum(1), w_c, v, attention

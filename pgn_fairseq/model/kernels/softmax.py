@@ -31,7 +31,7 @@ def _exponentiate(
 
 
 class VocabLogProbs(torch.autograd.Function):
-    """`PointerGenerator.vocab_log_probs`, touching each logit once.
+    """`Operators.vocab_log_probs`, touching each logit once.
 
     The gradient of the logits is the softmax times one factor a row. That factor goes on the small
     operands of the two backward products, which then read the stored exponentials as they are.

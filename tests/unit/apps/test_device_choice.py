@@ -16,7 +16,6 @@ from pgn_fairseq.apps import training
 from pgn_fairseq.apps.cli import generate
 from pgn_fairseq.apps.cli.main import main
 from pgn_fairseq.apps.training import fairseq_process
-from pgn_fairseq.model.kernels import FastPointerGenerator
 from pgn_fairseq.plugin.patches import commands
 
 CHECKPOINT, PREPARED = FIXTURES / "v1" / "checkpoint.pt", FIXTURES / "v1" / "prepared"
@@ -31,7 +30,7 @@ def moves(scratch, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["fairseq"])
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Pretended 100")
-    monkeypatch.setattr(FastPointerGenerator, "to", lambda self, device: devices.append(device) or self)
+    monkeypatch.setattr(torch.nn.Module, "to", lambda self, device: devices.append(device) or self)
     monkeypatch.setattr(generate, "_TEXTS_WORTH_A_GPU", 3)
     monkeypatch.setattr(generate, "_CHARACTERS_WORTH_A_GPU", 100)
     yield devices
@@ -84,7 +83,7 @@ def test_a_full_gpu_is_an_error_only_if_it_was_named(monkeypatch, capsys):
             raise torch.OutOfMemoryError("CUDA out of memory.\nSome advice.")
         return network
 
-    monkeypatch.setattr(FastPointerGenerator, "to", move)
+    monkeypatch.setattr(torch.nn.Module, "to", move)
     assert pgn_fairseq.load(CHECKPOINT, "auto").generate(["a b"])
     assert "on the CPU, since the GPU cannot be used (CUDA out of memory.)\n" in capsys.readouterr().err
     with pytest.raises(pgn_fairseq.PgnError, match="cuda cannot be used"):

@@ -9,11 +9,17 @@ from torch import tensor
 from torch.testing import assert_close
 
 from pgn_fairseq.data.augmentation.hiding import hidden_words
+from pgn_fairseq.decoding.search import Query
+from pgn_fairseq.decoding.search.beam_search import search
 from pgn_fairseq.model.attention import attention_weights, coverage_before, coverage_loss
 from pgn_fairseq.model.copying import extend, unknown_as_unk
+from pgn_fairseq.model.kernels import FastOperators
 from pgn_fairseq.model.loss import TokenLosses, shift_right, token_losses
 from pgn_fairseq.model.memory import NEVER, all_ages, memory_bias, reweighed
+from pgn_fairseq.model.operators import Operators
 from pgn_fairseq.model.paper import PaperNetwork
+from pgn_fairseq.model.tensors import SourceBatch
+from pgn_fairseq.settings.search import SearchSettings
 from pgn_fairseq.text.symbols import EOS, PAD, UNK
 
 
@@ -101,12 +107,20 @@ def test_stepwise_equals_the_full_pass(config, pairs):
     assert_close(torch.cat(steps, 1)[real], full_pass(net, source, target)[real], rtol=1e-4, atol=1e-4)
 
 
-def test_without_its_additions_the_network_is_the_papers():
+@pytest.mark.parametrize("operators", [Operators, FastOperators])
+def test_the_papers_network_trains_and_decodes_by_itself_as_ours_does_without_additions(operators):
     net = network(no_selective_read=True, no_word_memory=True, no_case_copy=True, no_literal_kinds=True)
-    paper = PaperNetwork(net.config, V).to(tiny.DEVICE)
+    paper = PaperNetwork(net.config, V, operators()).to(tiny.DEVICE)
     paper.load_state_dict(net.state_dict())
-    source, (target, _) = batch(PAIRS)
-    assert_close(full_pass(paper, source, target), full_pass(net, source, target), rtol=0, atol=0)
+    sources, targets = batch(PAIRS)
+    found = []
+    for each, inputs in ((net, sources), (paper, SourceBatch(sources.ext_ids))):
+        loss = token_losses(each, inputs, targets).total(0.1, 1)
+        queries = [Query(tiny.source(text)) for text, _ in PAIRS]
+        best = [outputs[0] for outputs in search(tiny.backend(each), queries, SearchSettings(max_len_b=6))]
+        gradients = torch.autograd.grad(loss, list(each.parameters()))
+        found.append((loss, gradients, [(output.ext_ids, output.score) for output in best]))
+    assert_close(*found, rtol=1e-3, atol=1e-4)
 
 
 def test_every_weight_gets_a_gradient_from_the_likelihood_alone():

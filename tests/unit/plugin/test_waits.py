@@ -15,7 +15,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import pgn_fairseq.plugin  # noqa: F401
-from pgn_fairseq.model.kernels import FastPointerGenerator
+from pgn_fairseq.model import kernels
 from pgn_fairseq.plugin.patches import commands
 
 SHORT, LONG = 0, 1  # The pairs whose targets have 3 and 9 words.
@@ -104,7 +104,7 @@ def meta_as_gpu(monkeypatch):
     monkeypatch.setattr(torch.nn.GRU, "forward", run_gru)
     monkeypatch.setattr(type(gpu_scan._forward), "run", lambda *_, **__: None)
     monkeypatch.setattr("pgn_fairseq.model.kernels.proven_kernel", lambda *_: gpu_scan.attend_all)
-    monkeypatch.setattr(FastPointerGenerator, "is_on_gpu", True)
+    monkeypatch.setattr(kernels, "suits_triton", lambda values: True)
     monkeypatch.setitem(torch.optim.Adam._init_group.__globals__, "_device_dtype_check_for_fused", id)
 
 

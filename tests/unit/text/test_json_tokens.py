@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tiny import backend, network
 
 from pgn_fairseq.decoding.model import Model
-from pgn_fairseq.model.kernels import FastPointerGenerator
+from pgn_fairseq.model.kernels import FastOperators
 from pgn_fairseq.scoring.exact import is_valid_json
 from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.settings.search import SearchSettings
@@ -43,7 +43,7 @@ def keys_of(value):
 def test_a_network_that_writes_at_random_writes_valid_json_with_known_keys():
     tokens = TOKENIZER.encode_target(json.dumps(EXAMPLE))
     vocabulary = [*SPECIAL_WORDS, *dict.fromkeys(TOKENIZER.read(token, True).word for token in tokens)]
-    net = network(FastPointerGenerator, vocab_size=len(vocabulary)).eval()
+    net = network(FastOperators, vocab_size=len(vocabulary)).eval()
     search = SearchSettings(beam=100, sampling=True, temperature=5.0, max_len_b=12)
     model = Model(ModelSpec(net.config, vocabulary, TOKENIZER.settings(), search), backend(net))
     (result,) = model.results(['play "x": {it} \\ <"new":"> at 12 500'], nbest=100)

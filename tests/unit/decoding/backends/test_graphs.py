@@ -6,7 +6,7 @@ import pytest
 from tiny import V, backend, network, pretrained_states, source
 
 from pgn_fairseq.decoding.backends.onnx_backend import OnnxBackend, padded_length
-from pgn_fairseq.decoding.export.encoder_graph import TracedPointerGenerator, build_graphs
+from pgn_fairseq.decoding.export.encoder_graph import TracedOperators, build_graphs
 from pgn_fairseq.decoding.search import Query
 from pgn_fairseq.decoding.search.beam_search import search
 from pgn_fairseq.model.onnx_tools import int8, open_session
@@ -21,7 +21,7 @@ class Encoder:
 
 
 def exported(config, in_int8=False):
-    graphs = build_graphs(network(TracedPointerGenerator, **config).cpu().eval(), in_int8)
+    graphs = build_graphs(network(TracedOperators, **config).cpu().eval(), in_int8)
     return OnnxBackend(*graphs, Encoder if config.get("pretrained_encoder") else None)
 
 

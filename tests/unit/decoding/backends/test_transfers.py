@@ -10,7 +10,8 @@ from torch.overrides import TorchFunctionMode
 from pgn_fairseq.decoding.backends import torch_backend
 from pgn_fairseq.decoding.search import Query
 from pgn_fairseq.decoding.search.beam_search import search
-from pgn_fairseq.model.kernels import FastPointerGenerator
+from pgn_fairseq.model import kernels
+from pgn_fairseq.model.kernels import FastOperators
 from pgn_fairseq.settings.search import SearchSettings
 
 FETCHES = {"cpu", "item", "tolist", "nonzero", "__bool__", "__int__", "__float__", "__index__"}
@@ -34,8 +35,8 @@ class Transfers(TorchFunctionMode):
 def test_one_transfer_each_way_serves_a_step_of_the_whole_batch(
     monkeypatch, members, copies, coverage_penalty
 ):
-    monkeypatch.setattr(FastPointerGenerator, "uses_kernels", False)
-    networks = [network(FastPointerGenerator, seed).eval() for seed in range(members)]
+    monkeypatch.setattr(kernels, "suits_numba", lambda values: False)
+    networks = [network(FastOperators, seed).eval() for seed in range(members)]
     queries = [Query(source(text), [], ()) for text, _ in PAIRS * copies]
 
     def transfers(steps):

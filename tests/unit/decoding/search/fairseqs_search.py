@@ -36,7 +36,10 @@ class OneSource(torch.nn.Module):
         for index, (network, encoded) in enumerate(zip(self.networks, self.encoded, strict=True)):
             decoded, self.states[index] = network.step(tokens[None, :, -1], encoded, self.states[index])
             features, gate = tiny.read_out(network, decoded, encoded)
-            logits, gate = network.linear(features, network.output_table), gate - self.settings.copy_bias
+            logits, gate = (
+                network.operators.linear(features, network.output_table),
+                gate - self.settings.copy_bias,
+            )
             each.append(tiny.extended_log_probs(logits, gate, decoded.attention, encoded.ext_ids)[0])
         log_probs = ((torch.stack(each).logsumexp(0) - math.log(len(each))) / temperature).log_softmax(-1)
         log_probs[:, BOS] = -torch.inf

@@ -11,7 +11,7 @@ from tiny import backend, network
 from pgn_fairseq import PgnError
 from pgn_fairseq.decoding.model import Model
 from pgn_fairseq.decoding.rules.repeats import no_loops, no_repeats
-from pgn_fairseq.model.kernels import FastPointerGenerator
+from pgn_fairseq.model.kernels import FastOperators
 from pgn_fairseq.settings.model_spec import ModelSpec, WordLists
 from pgn_fairseq.settings.search import SearchSettings
 from pgn_fairseq.text.facts import invented_names, numbers_for, words_held
@@ -42,7 +42,7 @@ def babbler(name):
         tokenizer = SpaceTokenizer() if name == "space" else WordTokenizer(options)
     read = (tokenizer.read(token, True).word for token in tokenizer.encode(TRAINING))
     words = list(dict.fromkeys([*SPECIAL_WORDS, *read]))
-    net = network(FastPointerGenerator, vocab_size=len(words)).eval()
+    net = network(FastOperators, vocab_size=len(words)).eval()
     settings = SearchSettings(beam=8, sampling=True, temperature=5.0, min_len=10, max_len_b=14)
     lists = WordLists(sorted(NAMES), ["the", "and"])
     return Model(ModelSpec(net.config, words, tokenizer.settings(), settings, lists), backend(net))

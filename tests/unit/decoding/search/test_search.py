@@ -12,7 +12,7 @@ from tiny import PAIRS, V, as_batch, backend, configs, network, pairs, source
 
 from pgn_fairseq.decoding.rules.repeats import no_repeats
 from pgn_fairseq.decoding.search import Query, beam_search
-from pgn_fairseq.model.kernels import FastPointerGenerator
+from pgn_fairseq.model.kernels import FastOperators
 from pgn_fairseq.model.loss import shift_right
 from pgn_fairseq.scoring.ngrams import ngrams
 from pgn_fairseq.settings.search import SearchSettings
@@ -35,7 +35,7 @@ SOURCES = [source(text) for text, _ in PAIRS]
 
 
 def fast(**config):
-    return network(FastPointerGenerator, **config).eval()
+    return network(FastOperators, **config).eval()
 
 
 def search(settings, sources=SOURCES, networks=None, prefixes=None, **options):
@@ -158,7 +158,7 @@ def test_each_words_case_is_the_likeliest_after_the_case_before_it():
     for of_source, found in zip(SOURCES, search(replace(SHORT, min_len=6), networks=[net]), strict=True):
         hypothesis = found[0]
         _, decoded = full_pass(net, of_source, hypothesis.ext_ids)
-        best = net.casing(decoded.states, decoded.inputs, decoded.previous_cases)[0, 1:].argmax(-1)
+        best = decoded.case_logits[0, 1:].argmax(-1)
         assert best[range(len(best)), (0, *hypothesis.cases[:-1])].tolist() == list(hypothesis.cases)
 
 

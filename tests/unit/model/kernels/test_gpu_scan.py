@@ -15,8 +15,9 @@ from tiny import DEVICE, PAIRS, batch, network
 from torch.testing import assert_close
 
 from pgn_fairseq.limits import MAX_SOURCE_TOKENS
+from pgn_fairseq.model import kernels
 from pgn_fairseq.model.attention import all_attention_weights
-from pgn_fairseq.model.kernels import FastPointerGenerator, gpu_trial
+from pgn_fairseq.model.kernels import FastOperators, gpu_trial
 from pgn_fairseq.model.loss import token_losses
 
 GPU_SCAN = "pgn_fairseq.model.kernels.gpu_scan"
@@ -75,10 +76,10 @@ def loss_and_gradients(net, precision="fp32"):
 
 def through_the_kernels(precision):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(FastPointerGenerator, "uses_kernels", False)
-        patch.setattr(FastPointerGenerator, "is_on_gpu", True)
+        patch.setattr(kernels, "suits_numba", lambda values: False)
+        patch.setattr(kernels, "suits_triton", lambda values: True)
         patch.delattr("pgn_fairseq.model.kernels.all_attention_weights")  # So it cannot fall back.
-        return loss_and_gradients(network(FastPointerGenerator, attention_dim=5), precision)
+        return loss_and_gradients(network(FastOperators, attention_dim=5), precision)
 
 
 @needs_triton
@@ -134,8 +135,8 @@ def that_cannot_compile(*_):
 
 @pytest.fixture
 def untried(monkeypatch):
-    monkeypatch.setattr(FastPointerGenerator, "uses_kernels", False)
-    monkeypatch.setattr(FastPointerGenerator, "is_on_gpu", True)
+    monkeypatch.setattr(kernels, "suits_numba", lambda values: False)
+    monkeypatch.setattr(kernels, "suits_triton", lambda values: True)
     monkeypatch.setattr(gpu_trial, "_failed_devices", set())
     gpu_trial.proven_kernel.cache_clear()
     yield
@@ -162,7 +163,7 @@ def test_a_kernel_that_fails_its_trial_is_reported_once_and_the_loop_takes_over(
         monkeypatch.setitem(sys.modules, GPU_SCAN, SimpleNamespace(attend_all=kernel))
     with caplog.at_level(logging.WARNING):
         for width in (64, 64, 5):
-            found = loss_and_gradients(network(FastPointerGenerator, attention_dim=width))
+            found = loss_and_gradients(network(FastOperators, attention_dim=width))
             assert_close(found, loss_and_gradients(network(attention_dim=width)), rtol=1e-3, atol=1e-4)
     (message,) = caplog.messages
     assert reason in message
@@ -170,9 +171,9 @@ def test_a_kernel_that_fails_its_trial_is_reported_once_and_the_loop_takes_over(
 
 def test_a_cpu_never_asks_for_triton(monkeypatch):
     monkeypatch.delattr("pgn_fairseq.model.kernels.proven_kernel")
-    monkeypatch.setattr(FastPointerGenerator, "uses_kernels", False)
+    monkeypatch.setattr(kernels, "suits_numba", lambda values: False)
     sources, targets = (type(side)(*(part.cpu() for part in side)) for side in batch(PAIRS))
-    assert token_losses(network(FastPointerGenerator).cpu(), sources, targets).nll.isfinite().all()
+    assert token_losses(network(FastOperators).cpu(), sources, targets).nll.isfinite().all()
 
 
 def test_the_trial_runs_once_even_in_validation_and_draws_none_of_the_runs_random_numbers(
@@ -185,7 +186,7 @@ def test_the_trial_runs_once_even_in_validation_and_draws_none_of_the_runs_rando
         return all_attention_weights(*inputs)
 
     monkeypatch.setitem(sys.modules, GPU_SCAN, SimpleNamespace(attend_all=kernel))
-    net, state = network(FastPointerGenerator), torch.get_rng_state()
+    net, state = network(FastOperators), torch.get_rng_state()
     with torch.no_grad():
         for _ in range(2):
             token_losses(net, *batch(PAIRS))

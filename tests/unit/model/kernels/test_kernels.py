@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tiny import DEVICE, PAIRS, batch, configs, network, pairs
 from torch.testing import assert_close
 
-from pgn_fairseq.model import memory
-from pgn_fairseq.model.kernels import FastPointerGenerator, ages, gpu_gru, products, softmax
+from pgn_fairseq.model import kernels, memory
+from pgn_fairseq.model.kernels import FastOperators, ages, gpu_gru, products, softmax
 from pgn_fairseq.model.kernels.buffers import empty
 from pgn_fairseq.model.kernels.dropout import Dropout
 from pgn_fairseq.model.loss import token_losses
@@ -36,7 +36,7 @@ def test_loss_and_gradients_equal_the_plain_networks(config, pairs, threads, one
     try:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(products, "USE_ONEDNN", onednn and torch.backends.mkldnn.is_available())
-            assert_agree(network(**config), network(FastPointerGenerator, **config), batch(pairs))
+            assert_agree(network(**config), network(FastOperators, **config), batch(pairs))
     finally:
         torch.set_num_threads(1)
 
@@ -45,17 +45,17 @@ def test_they_do_when_vocabulary_and_products_come_in_several_parts(monkeypatch)
     monkeypatch.setattr(products, "_LARGEST_RESULT", 100)
     size = 2 * softmax.CHUNK + 7
     examples = batch([([5, 3000, 9000], [3000, 9000, size - 1]), ([2048] * 40, [2047, 2048])], size)
-    plain, fast = network(vocab_size=size), network(FastPointerGenerator, vocab_size=size)
+    plain, fast = network(vocab_size=size), network(FastOperators, vocab_size=size)
     assert_agree(plain, fast, examples)
 
 
 @given(configs, pairs)
 def test_the_path_for_other_devices_agrees(config, pairs):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(FastPointerGenerator, "uses_kernels", False)
-        plain, fast = network(**config), network(FastPointerGenerator, **config)
+        patch.setattr(kernels, "suits_numba", lambda values: False)
+        plain, fast = network(**config), network(FastOperators, **config)
         # cuDNN's GRU for unpacked texts is itself less exact: on an H100 by 1.2e-4 of a gradient.
-        if fast.is_on_gpu:
+        if DEVICE == "cuda":
             assert_agree(plain, fast, batch(pairs), tolerance=1e-3)
         patch.setattr(torch.backends.cudnn, "enabled", False)
         assert_agree(plain, fast, batch(pairs))
@@ -66,7 +66,9 @@ def test_the_gru_without_packing_gives_the_same_states_and_last_states(direction
     gru = torch.nn.GRU(3, 5, batch_first=True, bidirectional=directions == 2).to(DEVICE)
     inputs, initial = torch.randn(3, 4, 3, device=DEVICE), torch.randn(directions, 3, 5, device=DEVICE)
     mask = (torch.arange(4) < torch.tensor([[2], [4], [1]])).to(DEVICE)
-    assert_close(gpu_gru.run_gru(gru, inputs, mask, initial), network().run_gru(gru, inputs, mask, initial))
+    assert_close(
+        gpu_gru.run_gru(gru, inputs, mask, initial), network().operators.run_gru(gru, inputs, mask, initial)
+    )
 
 
 def test_all_ages_are_those_of_single_steps():
@@ -78,9 +80,9 @@ def test_all_ages_are_those_of_single_steps():
 
 
 def test_the_loop_for_other_devices_keeps_no_tensor_for_each_pair_of_tokens(monkeypatch):
-    monkeypatch.setattr(FastPointerGenerator, "uses_kernels", False)
-    monkeypatch.setattr(FastPointerGenerator, "is_on_gpu", False)
-    plain, fast = network(hidden_dim=32), network(FastPointerGenerator, hidden_dim=32)
+    monkeypatch.setattr(kernels, "suits_numba", lambda values: False)
+    monkeypatch.setattr(kernels, "suits_triton", lambda values: False)
+    plain, fast = network(hidden_dim=32), network(FastOperators, hidden_dim=32)
     assert_agree(plain, fast, batch(PAIRS))
 
     def bytes_kept(net):
@@ -99,8 +101,8 @@ def test_the_loop_for_other_devices_keeps_no_tensor_for_each_pair_of_tokens(monk
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="bf16 products are for the CPU")
 def test_bf16_changes_the_result_but_little():
-    plain, fast = network(), network(FastPointerGenerator)
-    fast.product_dtype = torch.bfloat16
+    plain, fast = network(), network(FastOperators)
+    fast.operators.product_dtype = torch.bfloat16
     assert_agree(plain, fast, batch(PAIRS), tolerance=0.05)
     assert abs(token_losses(plain, *batch(PAIRS)).nll - token_losses(fast, *batch(PAIRS)).nll).max() > 1e-4
 
