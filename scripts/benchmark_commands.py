@@ -28,7 +28,8 @@ import sacrebleu
 from measuring import run
 
 import pgn_fairseq
-from pgn_fairseq.apps.training.training_log import TrainingLog
+from pgn_fairseq.apps.training.run_folder import RunFolder
+from pgn_fairseq.apps.training.training_log import epochs_of
 from pgn_fairseq.data.tables.reading import open_table, read_texts
 from pgn_fairseq.data.tables.selection import SOURCE, Field, Selection
 from pgn_fairseq.data.tables.streams import Input
@@ -125,8 +126,7 @@ class Benchmark:
 
     def train(self) -> Iterator[Row]:
         ours = self._command(f"train pairs.csv --out run --pretrained-encoder none -- --max-update {UPDATES}")
-        log = TrainingLog((self._folder / "run/train.log").read_text(encoding="utf-8").split("\n"))
-        updates = sum(epoch.seconds for epoch in log.epochs.values())
+        updates = sum(epoch.seconds for epoch in epochs_of(RunFolder(self._folder / "run")))
         yield f"`pgn train`, {UPDATES} updates", ours, "The updates", updates
 
     def tune(self) -> Iterator[Row]:

@@ -93,7 +93,7 @@ class Model:
         """Like `generate`, but as a stream, with scores and up to `nbest` outputs for each text."""
         if isinstance(texts, str) or (self.source_fields and isinstance(texts, Mapping)):
             raise PgnError("give a list of texts, even if there is one: [text].")
-        search = self.token_search.settings(nbest, **settings)
+        search = self.spec.search_with(nbest, **settings)
         require("batch_size", batch_size, 1)
         tokenized_inputs = (
             self.read(text, f"input {number}", search) for number, text in enumerate(texts, 1)
@@ -105,7 +105,7 @@ class Model:
 
     def trace(self, text: TextOrFields, **settings: object) -> Trace:
         """The best output, and for each of its tokens p_gen, the attention and the share that was copied."""
-        search = self.token_search.settings(**settings)
+        search = self.spec.search_with(**settings)
         tokenized = self.read(text, "the input", search)
         (decodings,) = self.decode([tokenized], search, keep_attention=True)
         result = self.result(tokenized, decodings, search)

@@ -16,7 +16,7 @@ from pgn_fairseq.decoding.search.beam_search import search
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.hardware import usable_cores
 from pgn_fairseq.settings.model_spec import ModelSpec
-from pgn_fairseq.settings.search import USUAL_BEAM, SearchSettings
+from pgn_fairseq.settings.search import SearchSettings
 from pgn_fairseq.text import json_tokens
 from pgn_fairseq.text.brackets import is_balanced
 from pgn_fairseq.text.copying import Speller
@@ -65,23 +65,6 @@ class TokenSearch:
         self.tokenizer = self.vocabulary.tokenizer
         self.rulebook = Rulebook(spec, self.vocabulary)
         self._workers: Workers[list[list[SpelledOutput]]] = Workers(_SLOW_BATCH_SECONDS)
-
-    def settings(self, nbest: int = 1, /, **explicit: object) -> SearchSettings:
-        """The model's stored settings, overridden by the user's."""
-        if explicit.get("beam") is None and self.spec.search.beam < nbest <= USUAL_BEAM:
-            explicit["beam"] = USUAL_BEAM  # Tuning narrowed the beam, judging only the best output.
-        settings = self.spec.search.overridden(**explicit)
-        settings.check_nbest(nbest)
-        settings.check_network(self.spec.network)
-        if settings.min_confidence and not self.spec.confidence:
-            raise PgnError("--min-confidence needs a model that knows its confidence. Run `pgn tune` on it.")
-        if settings.keep == "literals" and not self.tokenizer.options.literals:
-            raise PgnError(
-                "--keep literals cannot work: this model's tokenizer cuts literals into pieces. "
-                "Run `pgn prepare` and train again."
-            )
-        self.rulebook.guard(settings)
-        return settings
 
     def request(self, tokens: Sequence[str], settings: SearchSettings) -> Request:
         """Decide what the output must start with. An empty source always gives an empty output."""

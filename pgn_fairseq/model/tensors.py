@@ -52,7 +52,7 @@ Parts = TypeVar("Parts", EncoderOutput, DecoderState)
 
 
 def for_each_part(parts: Parts, change: Callable[[Tensor], Tensor]) -> Parts:
-    return parts._make(change(part) if part is not _UNSET else part for part in parts)
+    return type(parts)(*(part if part is _UNSET else change(part) for part in parts))
 
 
 def padded(texts: Iterable[Sequence[int] | np.ndarray | Tensor], value: int = PAD) -> Tensor:

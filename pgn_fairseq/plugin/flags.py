@@ -15,12 +15,12 @@ from functools import partial
 from typing import Any, Optional
 
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
-from omegaconf import II
+from omegaconf import II, DictConfig
 
 from pgn_fairseq.plugin import dictionary
 from pgn_fairseq.settings.flags import Inherited, Rules, rules_of, setting
 from pgn_fairseq.settings.jobs import JOBS
-from pgn_fairseq.settings.network import NetworkConfig
+from pgn_fairseq.settings.network import AugmentationConfig, NetworkConfig
 from pgn_fairseq.settings.search import SEARCH_FLAGS
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 
@@ -72,7 +72,7 @@ class CriterionConfig(FairseqDataclass):
 
 
 @dataclass
-class TaskConfig(FairseqDataclass):
+class TaskConfig(AugmentationConfig, FairseqDataclass):
     data: Optional[str] = setting(
         None, "a folder from `pgn prepare` or fairseq-preprocess, or several: A:B", inherited=_NEVER
     )
@@ -85,7 +85,7 @@ class TaskConfig(FairseqDataclass):
     precision: Precision = setting("fp32", "of the large matrix products on a CPU")
 
     job: Optional[str] = _train_flag(
-        None, "summary, translation or exact (default: from the data)", choices=JOBS
+        None, "summary, translation or exact (default: from the data)", choices=tuple(JOBS)
     )
     vocab_size: int = _train_flag(
         50_000,
@@ -98,19 +98,6 @@ class TaskConfig(FairseqDataclass):
     )
     truncate_target_at: int = _train_flag(
         0, "train on only this many target tokens; 0 takes all", 0, inherited=_ALWAYS
-    )
-    word_hiding: float = _train_flag(
-        0.0,
-        "share of a source's words that pose as unknown in training (default: from the data)",
-        0,
-        1,
-        inherited=_IF_GIVEN,
-    )
-    literal_pairs: float = _train_flag(
-        0.15,
-        "in translation, add this share of pairs with made-up literals and names put into both sides",
-        0,
-        inherited=_IF_GIVEN,
     )
     word_vectors: Optional[str] = _train_flag(
         None,
@@ -150,11 +137,9 @@ class TaskConfig(FairseqDataclass):
     shortlist: Optional[int] = _search_flag("shortlist")
     keep: Optional[str] = _search_flag("keep")
 
-    # The next three are not for users: `resolving.py` sets them to pass its findings to the task.
-    # `given_flags` names the flags that the user gave, since a given value wins even if it is the default.
+    # These two are not for users. A later run inherits some flags only if they are among `given_flags`.
     given_flags: Optional[str] = setting(None, argparse.SUPPRESS, inherited=_NEVER)
-    given_search: Optional[str] = setting(None, argparse.SUPPRESS, inherited=_NEVER)  # --ban and --prefix
-    resumed_from: Optional[str] = setting(None, argparse.SUPPRESS, inherited=_NEVER)  # A checkpoint's path.
+    resolved: Optional[str] = setting(None, argparse.SUPPRESS, inherited=_NEVER)  # See resolved.py.
 
     # The task sees no other section of fairseq's configuration, so it gets copies of these.
     save_dir: str = II("checkpoint.save_dir")
@@ -165,6 +150,11 @@ class TaskConfig(FairseqDataclass):
     num_shards: int = II("dataset.num_shards")
     shard_id: int = II("dataset.shard_id")
     finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")
+
+
+def search_flags_of_task(task: DictConfig) -> dict[str, Any]:
+    """The search settings that the task declares because fairseq lacks them. An unset one is None."""
+    return {name: task[name] for name in rules_of(TaskConfig) if name in SEARCH_FLAGS}
 
 
 # The flags that fairseq and the optimizers declare. Any that is not listed has the default `Rules()`.

@@ -15,6 +15,7 @@ from pgn_fairseq.errors import PgnError
 from pgn_fairseq.plugin.dictionary import OpenDictionary
 from pgn_fairseq.plugin.model import PgnModel
 from pgn_fairseq.settings.model_spec import ModelSpec
+from pgn_fairseq.settings.search import SearchSettings
 from pgn_fairseq.text.symbols import EOS, PAD
 
 
@@ -26,17 +27,16 @@ class Generator:
         spec: ModelSpec,
         states: States | None,
         dictionary: OpenDictionary,
-        given: dict[str, Any],
+        settings: SearchSettings,
         scores_reference: bool = False,
         alignment: str | None = None,
-        nbest: int = 1,
     ) -> None:
-        """`given` holds the user's search settings. `alignment` is "hard" or "soft"."""
+        """`alignment` is "hard" or "soft"."""
         self._backend = TorchBackend([], states)
         self._search = TokenSearch(spec, self._backend)
         self._dictionary = dictionary
         self._scores_reference, self._alignment = scores_reference, alignment
-        self.settings = self._search.settings(nbest, **given)
+        self.settings = settings
 
     def generate(
         self,

@@ -54,7 +54,7 @@ class NetworkInputs:
         words, cases, kinds = self._readings[:, tokens]
         return words, cases, kinds
 
-    def added_to(self, sample: dict[str, Any], hidden_mask: Tensor | None = None) -> dict[str, Any]:
+    def added_to(self, sample: dict[str, Any], hidden: np.ndarray | None = None) -> dict[str, Any]:
         """Add the criterion's inputs to a sample. Look-ups use the CPU's copy, so none waits for a GPU."""
         batch = sample["on_host"]
         vocab_size = len(self._vocabulary.words)
@@ -64,8 +64,7 @@ class NetworkInputs:
 
         source, source_cases, kinds = map(to_device, self.words(batch.source))
         target, target_cases = map(to_device, self.words(batch.target)[:2])
-        if hidden_mask is not None:
-            hidden_mask = to_device(hidden_mask)
+        hidden_mask = None if hidden is None else to_device(torch.from_numpy(hidden))
         pretrained = torch.zeros(*source.shape, 0)
         if self._encoder:
             pretrained = padded((self.states(self._pieces(row)) for row in batch.source.tolist()), 0)

@@ -7,15 +7,14 @@ from dataclasses import replace
 from omegaconf import DictConfig
 
 from pgn_fairseq.data.corpus.shards import Data
-from pgn_fairseq.data.defaults.job import derive_job
 from pgn_fairseq.data.defaults.profile import CorpusProfile
 from pgn_fairseq.data.defaults.search_rules import fitted_search, paper_search, truncate_side
 from pgn_fairseq.data.defaults.spelling_style import spelling_style
 from pgn_fairseq.data.defaults.training_statistics import closed_brackets, training_statistics
 from pgn_fairseq.data.defaults.translator_layout import derive_layout
 from pgn_fairseq.data.defaults.word_lists import word_lists
-from pgn_fairseq.plugin.given_search import search_flags_of_task
-from pgn_fairseq.settings.jobs import TRANSLATION
+from pgn_fairseq.plugin.flags import search_flags_of_task
+from pgn_fairseq.settings.jobs import JOBS
 from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.settings.network import NetworkConfig
 from pgn_fairseq.settings.search import SearchSettings
@@ -63,21 +62,22 @@ def derived_spec(
     spec: ModelSpec, cfg: DictConfig, is_paper: bool, profile: Callable[[int, str], CorpusProfile]
 ) -> ModelSpec:
     """Fill in what `defaults/` derives from the pairs, as the model reads them after any truncation."""
-    whole = profile(0, "end")
-    job = cfg.job or derive_job(whole.texts).kind  # Only a configuration that was built by hand has no job.
-    side = cfg.truncate_side or ("end" if is_paper or job == TRANSLATION else truncate_side(whole))
+    job = JOBS[cfg.job]
+    side = cfg.truncate_side or (
+        "end" if is_paper or job.reads_in_parts else truncate_side(profile(0, "end"))
+    )
     corpus = profile(cfg.truncate_source_at or 0, side)
 
     vocabulary = spec.build_vocabulary()
     lists = word_lists(corpus.wording)
-    layout = derive_layout(corpus.texts) if job == TRANSLATION and not is_paper else None
+    layout = derive_layout(corpus.texts) if job.reads_in_parts and not is_paper else None
     if is_paper:
         search = paper_search(corpus, job)
     else:
         search = fitted_search(corpus, job, lists, layout, logger.info)
     return replace(
         spec,
-        job=job,
+        job=cfg.job,
         search=replace(search, truncate_side=side),
         words=lists,
         statistics=training_statistics(corpus, vocabulary, layout),

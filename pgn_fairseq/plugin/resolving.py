@@ -2,11 +2,12 @@
 
 `patches/arguments.py` calls this module while fairseq parses its command line. It asks `inherited.py` for the
 checkpoint's values, has `refusals.py` check the flags, and takes defaults from `defaults/training.py`. The
-result is written into `args`, from which fairseq builds the `cfg` that the task reads.
+result is written into `args`, from which fairseq builds its `cfg`. That carries a `Resolved` to the task.
 """
 
 import logging
 from argparse import Namespace
+from dataclasses import asdict
 from typing import Any
 
 from pgn_fairseq.data.corpus.shards import Data
@@ -16,10 +17,14 @@ from pgn_fairseq.decoding.backends.checkpoint import Checkpoint
 from pgn_fairseq.decoding.batching import DECODING_BATCH_SIZE, MAX_BATCH_TOKENS
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.plugin import refusals
-from pgn_fairseq.plugin.given_search import quoted_text_flags
+from pgn_fairseq.plugin.flags import ModelConfig, PaperModelConfig
 from pgn_fairseq.plugin.inherited import Origin
+from pgn_fairseq.plugin.resolved import Resolved
 from pgn_fairseq.plugin.validation import METRICS
+from pgn_fairseq.progress import report
 from pgn_fairseq.settings.flags import as_flags
+from pgn_fairseq.settings.network import PAPER_ARCHITECTURE, network_config
+from pgn_fairseq.settings.search import SEARCH_FLAGS, USUAL_BEAM
 
 logger = logging.getLogger(__name__)
 
@@ -47,13 +52,17 @@ def resolve_training(args: Namespace, given: dict[str, Any], origin: Origin | No
     # A flag that an earlier command of this run gave still counts as given.
     given_earlier = origin.was_given & {*inherited, *origin.components()} if origin else set()
     args.given_flags = " ".join(sorted(given_earlier | given.keys()))
-    args.resumed_from = str(origin.checkpoint.path) if origin and origin.resumed else None
+    is_paper = args.arch == PAPER_ARCHITECTURE
+    network = network_config(asdict(PaperModelConfig() if is_paper else ModelConfig()) | vars(args))
+    resumed_from = str(origin.checkpoint.path) if origin and origin.resumed else None
+    args.resolved = Resolved(network, is_paper, resumed_from).packed()
     if origin:
         shown = as_flags({name: inherited[name] for name in sorted(given_earlier & inherited.keys())})
         logger.info("settings come from %s unless given: %s", origin.checkpoint.path, " ".join(shown))
     if refusals.on_gpu(args):
         gpus = "1 GPU" if args.distributed_world_size == 1 else f"{args.distributed_world_size} GPUs"
-        logger.info("training on %s; --cpu would keep it on the CPU", gpus)
+        logger.info(notice := f"training on {gpus}; --cpu would keep it on the CPU")
+        report("notice", text=notice)
 
 
 def _inherited_flags(args: Namespace, given: dict[str, Any], origin: Origin) -> dict[str, Any]:
@@ -72,7 +81,9 @@ def _inherited_flags(args: Namespace, given: dict[str, Any], origin: Origin) -> 
 def _apply_data_defaults(args: Namespace, resolved: dict[str, Any], origin: Origin | None) -> None:
     data = _open_data(args, origin.checkpoint if origin else None)
     _check_validation_shards(args, data)
-    if not (origin and origin.resumed):
+    if origin and origin.resumed:
+        args.job = origin.checkpoint.spec.job
+    else:
         if args.job:
             job = Job(args.job, "as --job says")
         else:
@@ -83,8 +94,6 @@ def _apply_data_defaults(args: Namespace, resolved: dict[str, Any], origin: Orig
     values = {name: value for name, value in resolved.items() if value is not None}
     corpus = data.profile(args.train_subset, training.source_cut(values, args))
     defaults = training.training_defaults(values, args, corpus)
-    if not origin:
-        defaults |= training.network_defaults(args)
     if used := _apply_defaults(args, resolved, defaults):
         logger.info("defaults for these %d training pairs: %s", corpus.pairs, " ".join(as_flags(used)))
 
@@ -100,16 +109,20 @@ def resolve_decoding(args: Namespace, given: dict[str, Any], command: str) -> No
         _open_data(args, checkpoint)
         if "max_tokens" not in given:
             defaults["batch_size"] = DECODING_BATCH_SIZE
-    if command != "validate":
-        beam = args.nbest if args.sampling else max(checkpoint.spec.search.beam, args.nbest)
-        if args.sampling or beam != checkpoint.spec.search.beam:
-            given = {"beam": beam} | given
-        args.beam = given.get("beam", beam)
-        if args.sampling:
-            defaults["nbest"] = args.beam  # fairseq insists that the two are equal.
-        args.given_flags = " ".join(sorted(given))
-        args.given_search = quoted_text_flags(given)
     _apply_defaults(args, given, defaults)
+    explicit = {name: value for name, value in given.items() if name in SEARCH_FLAGS}
+    if command == "validate":
+        args.resolved = Resolved(search=checkpoint.spec.search_with(**explicit)).packed()
+        return
+    if args.unnormalized:
+        explicit["lenpen"] = 0.0
+    if args.sampling or args.nbest > max(USUAL_BEAM, checkpoint.spec.search.beam):
+        explicit.setdefault("beam", args.nbest)
+    search = checkpoint.spec.search_with(args.nbest, **explicit)
+    args.beam = search.beam
+    if args.sampling and "nbest" not in given:
+        args.nbest = search.beam  # fairseq insists that the two are equal.
+    args.resolved = Resolved(search=search).packed()
 
 
 def _apply_defaults(args: Namespace, resolved: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:

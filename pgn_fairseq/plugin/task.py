@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,16 @@ import torch
 from fairseq import utils
 from fairseq.criterions import FairseqCriterion
 from fairseq.data.iterators import EpochBatchIterator
+from fairseq.dataclass.configs import GenerationConfig
 from fairseq.optim import FairseqOptimizer
 from fairseq.tasks import FairseqTask, register_task
 from omegaconf import DictConfig
 from torch import Tensor
 
-from pgn_fairseq.data.augmentation.hiding import hidden_words
-from pgn_fairseq.data.augmentation.literal_pairs import MOST_LITERAL_PAIRS, literal_pairs
+from pgn_fairseq.data.augmentation import Augmentation
 from pgn_fairseq.data.corpus.folder import Split
 from pgn_fairseq.data.corpus.shards import Data
-from pgn_fairseq.data.corpus.views import HeldTexts, cut_sources, full_pairs, with_pairs
+from pgn_fairseq.data.corpus.views import HeldTexts, cut_sources, full_pairs
 from pgn_fairseq.decoding.backends.checkpoint import Checkpoint, stored_encoder, stored_spec, task_state
 from pgn_fairseq.decoding.backends.torch_backend import States
 from pgn_fairseq.errors import PgnError
@@ -33,14 +34,15 @@ from pgn_fairseq.plugin.dataset import PairDataset
 from pgn_fairseq.plugin.dictionary import Detokenizer, OpenDictionary
 from pgn_fairseq.plugin.flags import TaskConfig
 from pgn_fairseq.plugin.generator import Generator
-from pgn_fairseq.plugin.given_search import given_search_settings
 from pgn_fairseq.plugin.model import PgnModel
 from pgn_fairseq.plugin.network_inputs import NetworkInputs
 from pgn_fairseq.plugin.new_spec import new_spec
 from pgn_fairseq.plugin.patches import mixed_precision
+from pgn_fairseq.plugin.resolved import Resolved
 from pgn_fairseq.settings.migrations import State
 from pgn_fairseq.settings.model_spec import ModelSpec
-from pgn_fairseq.settings.network import ARCHITECTURE, PAPER_ARCHITECTURE, TASK, NetworkConfig, network_config
+from pgn_fairseq.settings.network import ARCHITECTURE, PAPER_ARCHITECTURE, TASK, NetworkConfig
+from pgn_fairseq.settings.search import SEARCH_FLAGS
 from pgn_fairseq.text.lines import from_line
 from pgn_fairseq.text.source import check_length, truncated
 from pgn_fairseq.text.symbols import EOS
@@ -58,14 +60,14 @@ class PgnTask(FairseqTask):
     tokenizer: Tokenizer
     _encoder: FrozenEncoder | None
     _inputs: NetworkInputs
+    _network_config: NetworkConfig  # That of the model that is being built. An ensemble has several.
 
     def __init__(self, cfg: DictConfig, **kwargs: Any) -> None:
         super().__init__(cfg)
         self.dictionary = OpenDictionary()
+        self._resolved = Resolved.unpacked(cfg.resolved)
         # When fairseq builds the task from a checkpoint, to decode or validate, it sets this first.
         self._stored_state: State | None = None
-        self._network_config: NetworkConfig | None = None  # This is None until `build_model` runs.
-        self._loaded_early: dict[str, bool] = {}  # Each split loaded before the model, with its `combine`.
         self._lines_read = 0
         self.checkpoint_paths: list[str] = []  # `patches/loading.py` sets the paths that fairseq has loaded.
 
@@ -84,13 +86,14 @@ class PgnTask(FairseqTask):
 
     @cached_property
     def _base(self) -> Checkpoint | None:
-        """The checkpoint that is fine-tuned. If `given_flags` is set, `inherited.py` has verified it."""
+        """The checkpoint that is fine-tuned. `inherited.py` has verified it, as it has the resumed one."""
         path = self.cfg.finetune_from_model
-        return Checkpoint.read(path, is_verified=bool(self.cfg.given_flags)) if path else None
+        return Checkpoint.read(path, is_verified=True) if path else None
 
     @cached_property
     def resumed(self) -> Checkpoint | None:
-        return Checkpoint.read(self.cfg.resumed_from, is_verified=True) if self.cfg.resumed_from else None
+        path = self._resolved.resumed_from
+        return Checkpoint.read(path, is_verified=True) if path else None
 
     # The model
 
@@ -109,23 +112,28 @@ class PgnTask(FairseqTask):
         if self._stored_state is not None:
             spec = stored_spec(self._stored_state, cfg, "the file at --path")
             if not hasattr(self, "spec"):  # An ensemble follows its first member.
-                self._use_spec(
-                    spec, stored_encoder(self._stored_state) if spec.network.pretrained_encoder else None
-                )
+                searching = replace(spec, search=self._resolved.search or spec.search)
+                encoder = stored_encoder(self._stored_state) if spec.network.pretrained_encoder else None
+                self._use_spec(searching, encoder)
             self._network_config = spec.network
         else:
-            self._start_run(network_config(cfg), cfg._name == PAPER_ARCHITECTURE)
+            self._start_run()
         return super().build_model(cfg, from_checkpoint)
 
-    def _start_run(self, network: NetworkConfig, is_paper: bool) -> None:
-        self._network_config = network
+    def _start_run(self) -> None:
+        """Token ids depend on the vocabulary, so this runs before a model is built or a split is loaded."""
+        if hasattr(self, "spec"):
+            return
+        if not (network := self._resolved.network):
+            raise PgnError("this task has neither a checkpoint nor flags that parse_args_and_arch has read.")
         origin = self.resumed or self._base
         encoder = origin.encoder if origin else initial_weights.frozen_encoder(network.pretrained_encoder)
         base = self._base.spec if self._base else None
         resumed = self.resumed.spec if self.resumed else None
-        self._use_spec(new_spec(self.cfg, network, is_paper, self.data, base, resumed), encoder)
-        for split, combine in self._loaded_early.items():
-            self.load_dataset(split, combine)
+        self._use_spec(
+            new_spec(self.cfg, network, self._resolved.is_paper, self.data, base, resumed), encoder
+        )
+        self._network_config = network
 
     def _use_spec(self, spec: ModelSpec, encoder: FrozenEncoder | None) -> None:
         self.spec, self._encoder = spec, encoder
@@ -133,9 +141,9 @@ class PgnTask(FairseqTask):
         self.dictionary.fill(spec.vocabulary)
         self.dictionary.holds_plain_tokens = isinstance(self.tokenizer, SpaceTokenizer)
         self._inputs = NetworkInputs(spec, encoder, self.dictionary)
+        self._augmentation = Augmentation(self.cfg, spec, self.cfg.seed)
 
     def build_network(self) -> PointerGenerator:
-        assert self._network_config
         words, encoder = self.spec.vocabulary, self._encoder
         operators = FastOperators(torch.bfloat16 if str(self.cfg.precision) == "bf16" else torch.float32)
         network = PointerGenerator(
@@ -157,35 +165,13 @@ class PgnTask(FairseqTask):
 
     @property
     def _source_cut(self) -> int:
-        """--truncate-source-at, where 0 is no cut. The default is 0 in training, else the checkpoint's."""
-        default = 0 if self._stored_state is None else self.spec.search.truncate_source_at
-        return default if self.cfg.truncate_source_at is None else self.cfg.truncate_source_at
-
-    @property
-    def _cut_side(self) -> str:
-        return self.cfg.truncate_side or self.spec.search.truncate_side
-
-    @property
-    def _adds_literal_pairs(self) -> bool:
-        keeps_literals = self.spec.layout and self.spec.search.kinds_to_keep
-        return bool(keeps_literals and self.cfg.literal_pairs and not self.spec.network.no_copy)
-
-    def _with_literal_pairs(self, pairs: Split) -> Split:
-        layout = self.spec.layout
-        corpus = self.data.profile(self.cfg.train_subset, 0, tokenizer=self.spec.tokenizer)
-        assert layout
-        count = min(round(self.cfg.literal_pairs * corpus.pairs), MOST_LITERAL_PAIRS)
-        kinds = set(self.spec.search.kinds_to_keep) & set(self.tokenizer.options.literals)
-        logger.info("adding %d pairs with made-up literals and names (--literal-pairs)", count)
-        made_up = literal_pairs(corpus.texts, kinds, count, self.cfg.seed, layout)
-        return with_pairs(pairs, made_up, self.tokenizer, self.dictionary.lexicon)
+        """0 is no cut. Training cuts only if a flag says so, and not at the length that it derives."""
+        if self._stored_state is None:
+            return self.cfg.truncate_source_at or 0
+        return self.spec.search.truncate_source_at
 
     def load_dataset(self, split: str, combine: bool = False, **kwargs: Any) -> None:
-        # Token ids depend on the model's flags, so `_start_run` reloads any split that is loaded before it.
-        if self._network_config is None:
-            if not hasattr(self, "spec"):
-                self._use_spec(new_spec(self.cfg, NetworkConfig(), False, self.data, None, None), None)
-            self._loaded_early[split] = combine
+        self._start_run()
         name = f'the split "{split}" of {self.data.path}'
         combine = combine or (split == "valid" and bool(self.cfg.combine_valid_subsets))
         training = split == self.cfg.train_subset and combine and self._stored_state is None
@@ -197,10 +183,10 @@ class PgnTask(FairseqTask):
         check_length(int(lengths.max()), self._source_cut, f"text {lengths.argmax() + 1:,} in {name}")
         if self._source_cut and (count := (lengths > self._source_cut).sum()):
             logger.info("%s: %d sources are truncated to %d tokens", name, count, self._source_cut)
-        if training and self._adds_literal_pairs:
-            pairs = self._with_literal_pairs(pairs)
+        if training:
+            pairs = self._augmentation.with_added_pairs(pairs, self.data, split, self.dictionary.lexicon)
         words = self.dictionary.lexicon.all_words()
-        pairs = cut_sources(pairs, self._source_cut, self._cut_side, words, self.tokenizer)
+        pairs = cut_sources(pairs, self._source_cut, self.spec.search.truncate_side, words, self.tokenizer)
 
         if training:
             members = full_pairs(pairs, name)
@@ -228,7 +214,7 @@ class PgnTask(FairseqTask):
             self._lines_read += 1
             tokens = self.tokenizer.encode(from_line(encode_fn(line)))
             check_length(len(tokens), self._source_cut, f"line {self._lines_read}")
-            kept = truncated(tokens, self._source_cut, self._cut_side, self.tokenizer)
+            kept = truncated(tokens, self._source_cut, self.spec.search.truncate_side, self.tokenizer)
             if len(kept) < len(tokens):
                 logger.warning("line %d was truncated to %d tokens", self._lines_read, len(kept))
             texts.append(torch.tensor([*self.dictionary.lexicon.ids(kept), EOS]))
@@ -260,15 +246,9 @@ class PgnTask(FairseqTask):
         # The seed follows the examples and not the process, so two processes equal one with --update-freq 2.
         seeds = np.random.SeedSequence([self.cfg.seed, update_num, int(ids[0]), 1])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
-        hidden = None
-        if self.cfg.word_hiding and not model.network.config.no_copy:
-            source, _, _ = self._inputs.words(tokens)
-            vocab_size = len(self.dictionary)
-            hidden = torch.from_numpy(
-                hidden_words(
-                    source.numpy(), ids.numpy(), vocab_size, self.cfg.word_hiding, self.cfg.seed, update_num
-                )
-            )
+        hidden = self._augmentation.hidden_words(
+            self._inputs.words(tokens)[0].numpy(), ids.tolist(), update_num
+        )
         sample = self._inputs.added_to(sample, hidden)
         return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
 
@@ -298,14 +278,9 @@ class PgnTask(FairseqTask):
     # Decoding
 
     def build_generator(self, models: Sequence[PgnModel], args: DictConfig, **kwargs: Any) -> Generator:
-        given = given_search_settings(self.cfg, args)
+        search = self._resolved.search or self.spec.search_with(args.nbest, **_changed_settings(args))
         alignment = str(args.print_alignment) if args.print_alignment else None
-        generator = Generator(
-            self.spec, self._states, self.dictionary, given, args.score_reference, alignment, args.nbest
-        )
-        for model in models:
-            generator.settings.check_network(model.network.config)
-        return generator
+        return Generator(self.spec, self._states, self.dictionary, search, args.score_reference, alignment)
 
     def inference_step(
         self,
@@ -321,3 +296,10 @@ class PgnTask(FairseqTask):
 
     def build_tokenizer(self, args: DictConfig | None) -> Detokenizer:
         return Detokenizer(self.tokenizer, super().build_tokenizer(args), self.cfg.post_process)
+
+
+def _changed_settings(generation: DictConfig) -> dict[str, Any]:
+    """A program that builds a generator by itself has parsed no flags, and changes fairseq's values."""
+    defaults = {entry.name: entry.default for entry in fields(GenerationConfig) if entry.name in SEARCH_FLAGS}
+    values = {name: getattr(generation, name, default) for name, default in defaults.items()}
+    return {name: value for name, value in values.items() if value != defaults[name]}

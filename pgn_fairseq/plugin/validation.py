@@ -17,7 +17,6 @@ from pgn_fairseq.decoding.backends.torch_backend import States
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.plugin.dictionary import OpenDictionary, OuterTokenizer, join_pieces, marked_scheme
 from pgn_fairseq.plugin.generator import Generator
-from pgn_fairseq.plugin.given_search import search_flags_of_task
 from pgn_fairseq.plugin.model import PgnModel
 from pgn_fairseq.scoring import bleu
 from pgn_fairseq.scoring.exact import is_exact
@@ -46,7 +45,7 @@ class ValidationScorer:
         self._tokenizer = tokenizer_from_settings(spec.tokenizer)
         settings = _json_object(cfg, "eval_bleu_args")
         try:
-            self._generator = Generator(spec, states, dictionary, search_flags_of_task(cfg) | settings)
+            self._generator = Generator(spec, states, dictionary, spec.search_with(**settings))
         except PgnError as error:
             raise PgnError(f"--eval-bleu-args: {error}") from None
         self._outer = _outer_tokenizer(cfg)

@@ -7,20 +7,17 @@ from pgn_fairseq.scoring.exact import is_exact
 from pgn_fairseq.scoring.measures import Measure
 from pgn_fairseq.scoring.rouge import rouge_f1
 from pgn_fairseq.scoring.units import single_spaced
-from pgn_fairseq.settings.jobs import EXACT, SUMMARY, TRANSLATION
-
-# ROUGE-1 is left out for summaries, since it rewards length even where the added words are garbled.
-METRIC_NAMES = {SUMMARY: "the mean of ROUGE-2 and -L", TRANSLATION: "BLEU", EXACT: "exact match"}
+from pgn_fairseq.settings.jobs import JOBS
 
 
 class JobMetric:
     def __init__(self, job: str, references: list[list[str]], lowercase: bool = False) -> None:
         """`references` decide how BLEU finds words. `lowercase` is for a model that writes no capitals."""
-        self.job = job
-        self.name = METRIC_NAMES[job]
+        self._traits = JOBS[job]
+        self.name = self._traits.metric_name
         self._lowercase = lowercase
         self._bleu = None
-        if job == TRANSLATION:
+        if self._traits.metric == "bleu":
             self._bleu = bleu.bleu_metric(bleu.bleu_tokenizer(references), lowercase)
 
     def rows(self, outputs: list[str], references: list[list[str]]) -> list[Sequence[float]]:
@@ -28,7 +25,7 @@ class JobMetric:
         if self._bleu:
             return list(bleu.example_statistics(self._bleu, outputs, references))
         examples = zip(outputs, references, strict=True)
-        if self.job == EXACT:
+        if self._traits.has_one_answer:
             return [(100 * self.quality(*example), 1) for example in examples]
         scores = (rouge_f1(*example) for example in examples)
         return [((rouge.rouge2 + rouge.rougeL) / 2, 1) for rouge in scores]
@@ -42,7 +39,7 @@ class JobMetric:
 
     def quality(self, output: str, references: list[str]) -> float:
         """What confidence predicts, from 0 to 1: whether an exact output is right, and else its ROUGE-L."""
-        if self.job == EXACT:
+        if self._traits.has_one_answer:
             return float(
                 is_exact(single_spaced(output), list(map(single_spaced, references)), self._lowercase)
             )

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.settings.jobs import JOBS, SUMMARY
+from pgn_fairseq.settings.flags import require
+from pgn_fairseq.settings.jobs import JOBS, SUMMARY, JobTraits
 from pgn_fairseq.settings.migrations import FORMAT_VERSION, VERSION_KEY, State, migrated
 from pgn_fairseq.settings.network import NetworkConfig, network_config
-from pgn_fairseq.settings.search import SearchSettings
+from pgn_fairseq.settings.search import USUAL_BEAM, SearchSettings
 from pgn_fairseq.text.layout import Layout
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
@@ -66,6 +67,34 @@ class ModelSpec:
     layout: Layout | None = None  # Only a translator has one.
     brackets: list[str] = field(default_factory=list)  # Those that the targets always close, such as "()".
 
+    @property
+    def traits(self) -> JobTraits:
+        return JOBS[self.job]
+
+    def search_with(self, nbest: int = 1, /, **explicit: object) -> SearchSettings:
+        """The stored search settings, overridden by the user's. Every entry point resolves them here."""
+        if explicit.get("beam") is None and self.search.beam < nbest <= USUAL_BEAM:
+            explicit["beam"] = USUAL_BEAM  # Tuning narrowed the beam, judging only the best output.
+        settings = self.search.overridden(**explicit)
+        require("nbest", nbest, 1)
+        if nbest > settings.beam:
+            raise PgnError(f"--nbest {nbest} needs a --beam of at least {nbest}; it is {settings.beam}.")
+        if settings.copy_bias and self.network.no_copy:
+            raise PgnError("--copy-bias cannot work: this model was trained with --no-copy.")
+        if settings.min_confidence and not self.confidence:
+            raise PgnError("--min-confidence needs a model that knows its confidence. Run `pgn tune` on it.")
+        if settings.keep == "literals" and not self.tokenizer.get("literals"):
+            raise PgnError(
+                "--keep literals cannot work: this model's tokenizer cuts literals into pieces. "
+                "Run `pgn prepare` and train again."
+            )
+        if "names" in settings.source_kinds and not self.words:
+            raise PgnError(
+                "--from-source names cannot work: a checkpoint of format 1 has no list of names. "
+                "Give numbers or words, or train again."
+            )
+        return settings
+
     def build_vocabulary(self) -> Vocabulary:
         tokenizer = tokenizer_from_settings(self.tokenizer)
         return Vocabulary(self.vocabulary, tokenizer, not self.network.no_case_copy, self.spelling)
@@ -102,15 +131,11 @@ class ModelSpec:
             raise ValueError("its vocabulary is not a list of words")
         if state["job"] not in JOBS:
             raise ValueError("its kind of job is unknown")
-        search: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value  # JSON has no tuples.
-            for name, value in state["search"].items()
-        }
         return cls(
             network_config(state["network"]),
             words,
             state["tokenizer"],
-            SearchSettings(**search),
+            SearchSettings.of(state["search"]),
             state["words"] and WordLists(**state["words"]),
             state["familiar"] and TrainingStatistics(**state["familiar"]),
             state["confidence"] and Calibration(**state["confidence"]),

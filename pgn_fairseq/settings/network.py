@@ -1,10 +1,13 @@
-"""The settings that decide the network's shape. fairseq makes a flag of each."""
+"""The settings of the network and of augmentation. fairseq makes a flag of each."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
 
-from pgn_fairseq.settings.flags import check_ranges, setting
+from pgn_fairseq.settings.flags import Inherited, check_ranges, setting
+
+_training_flag = partial(setting, commands=("train",), inherited=Inherited.IF_GIVEN)
 
 
 @dataclass
@@ -39,6 +42,16 @@ class NetworkConfig:
     )
     pretrained_encoder: str = setting(
         "", "feed the GRU with the frozen states of this Hugging Face encoder: its name or folder"
+    )
+
+
+@dataclass
+class AugmentationConfig:
+    word_hiding: float = _training_flag(
+        0.0, "share of a source's words that pose as unknown in training (default: from the data)", 0, 1
+    )
+    literal_pairs: float = _training_flag(
+        0.15, "in translation, add this share of pairs with made-up literals and names put into both sides", 0
     )
 
 

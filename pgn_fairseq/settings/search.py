@@ -10,8 +10,7 @@ from typing import Any
 
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_TARGET_TOKENS
-from pgn_fairseq.settings.flags import as_flags, check_ranges, flag, require, setting
-from pgn_fairseq.settings.network import NetworkConfig
+from pgn_fairseq.settings.flags import as_flags, check_ranges, flag, setting
 from pgn_fairseq.text.literals import KINDS
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 
@@ -72,6 +71,12 @@ class SearchSettings:
     repeats_follow_source: bool = False  # An n-gram may be repeated if the source itself repeats it.
     most_copies: int = 0  # Of one phrase in a row, as a guard against runaway loops. 0 is no guard.
     kept_kinds: tuple[str, ...] = KINDS  # The kinds of literal that `keep` holds for.
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> "SearchSettings":
+        """JSON has no tuples, so they are stored as lists."""
+        values: dict[str, Any] = {n: tuple(v) if isinstance(v, list) else v for n, v in stored.items()}
+        return cls(**values)
 
     def __post_init__(self) -> None:
         check_ranges(self)
@@ -150,15 +155,6 @@ class SearchSettings:
             if name in always or getattr(self, name) != entry.default
         ]
         return " ".join(as_flags({name: getattr(self, name) for name in shown}))
-
-    def check_network(self, config: NetworkConfig) -> None:
-        if self.copy_bias and config.no_copy:
-            raise PgnError("--copy-bias cannot work: this model was trained with --no-copy.")
-
-    def check_nbest(self, nbest: int) -> None:
-        require("nbest", nbest, 1)
-        if nbest > self.beam:
-            raise PgnError(f"--nbest {nbest} needs a --beam of at least {nbest}; it is {self.beam}.")
 
 
 # The settings that users can give, by name.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from html import escape
 
-from pgn_fairseq.settings.jobs import EXACT
+from pgn_fairseq.settings.jobs import JOBS
 from pgn_fairseq.text.normalization import caseless
 from pgn_fairseq.text.symbols import EOS, LINE_BREAK, SPECIAL_WORDS
 from pgn_fairseq.viewer.trace import OutputToken, SourceToken, Trace
@@ -71,7 +71,7 @@ def _confidence(trace: Trace) -> str:
     if trace.confidence is None:
         return '<p class="note">The model cannot tell how good this output is.</p>'
     share = f"{trace.confidence:.0%}"
-    if trace.job == EXACT:
+    if JOBS[trace.job].has_one_answer:
         meaning = f"The chance that it is exactly right is about {share}."
     else:
         meaning = f"Expect it to share about {share} of its wording with a right answer (ROUGE-L)."

@@ -48,7 +48,7 @@ def create_app(
     """
     default_settings = dict(defaults or {})
     home = home or Home()
-    model.token_search.settings(**default_settings)  # A bad flag then fails once, at start-up.
+    model.spec.search_with(**default_settings)  # A bad flag then fails once, at start-up.
     queue = RequestQueue(model, limits)
     in_hand = RequestsInHand(limits.max_requests)
     fields = model.source_fields

@@ -173,7 +173,7 @@ class RequestQueue:
     async def results(
         self, texts: Sequence[TextOrFields], nbest: int, settings: dict[str, object]
     ) -> list[Result]:
-        search = self._model.token_search.settings(nbest, **settings)
+        search = self._model.spec.search_with(nbest, **settings)
         tokenized_inputs = await self._read(texts, search)
         lane = self._lane(
             [_seconds([part], search) for tokenized in tokenized_inputs for part in tokenized.parts]
@@ -187,7 +187,7 @@ class RequestQueue:
         return await asyncio.to_thread(self._assemble, tokenized_inputs, decodings, search)
 
     async def trace(self, text: TextOrFields, settings: dict[str, object]) -> Trace:
-        search = self._model.token_search.settings(**settings)
+        search = self._model.spec.search_with(**settings)
         (tokenized,) = await self._read([text], search)
         tokens = sum(len(part.tokens) for part in tokenized.parts)
         if len(tokenized.parts) > 1 and tokens > _MOST_TRACED_TOKENS:

@@ -16,7 +16,7 @@ from pgn_fairseq.apps.training.repair import clear_damage, is_whole_export, rest
 from pgn_fairseq.apps.training.report_page import render_report
 from pgn_fairseq.apps.training.run_folder import RunFolder
 from pgn_fairseq.apps.training.same_data import check_data
-from pgn_fairseq.apps.training.training_log import TrainingLog
+from pgn_fairseq.apps.training.training_log import epochs_of
 from pgn_fairseq.apps.training.verdict import verdict
 from pgn_fairseq.data.corpus.files import PREPARED
 from pgn_fairseq.data.corpus.folder import PreparedFolder
@@ -81,6 +81,7 @@ class _Steps:
         self._announce("prepare", *split_flags, *as_flags(given), "--out", run.data)
         prepare(paths, run.data, config, self.log)
         run.log.unlink(missing_ok=True)
+        run.events.unlink(missing_ok=True)
         run.record.data = checksum(run.data / PREPARED.manifest)
         run.save()
 
@@ -188,8 +189,7 @@ class _Steps:
         """The report judges the exported model, since that is the one that will be used."""
         run = self.run
         evaluation = evaluate(load(run.model), PreparedFolder(run.data))
-        log = run.log.read_text(encoding="utf-8", errors="replace") if run.log.exists() else ""
-        page = render_report(run, evaluation, list(TrainingLog(log.split("\n")).epochs.values()))
+        page = render_report(run, evaluation, epochs_of(run))
         with atomic_file(run.report) as scratch:
             scratch.write_text(page, encoding="utf-8")
         self.log("\n" + " ".join(verdict(evaluation)))

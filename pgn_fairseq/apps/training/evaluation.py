@@ -15,7 +15,7 @@ from pgn_fairseq.scoring.exact import character_errors
 from pgn_fairseq.scoring.job_metric import JobMetric
 from pgn_fairseq.scoring.report import score_beside
 from pgn_fairseq.scoring.units import given_references, single_spaced
-from pgn_fairseq.settings.jobs import EXACT
+from pgn_fairseq.settings.jobs import JOBS
 from pgn_fairseq.settings.model_spec import Calibration
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
 from pgn_fairseq.viewer.trace import Trace
@@ -80,7 +80,7 @@ def evaluate(model: "Model", folder: PreparedFolder) -> Evaluation:
         key=lambda n: (confidences[n] or 0, results[n].outputs[0].score),
         reverse=True,
     )
-    wrong = [n for n in surest_first if not qualities[n]] if job == EXACT else []
+    wrong = [n for n in surest_first if not qualities[n]] if JOBS[job].has_one_answer else []
     return Evaluation(
         job=job,
         metric_name=metric.name,

@@ -1,12 +1,12 @@
 """Running fairseq-train, with its log in a file and its progress on the screen."""
 
-import math
 import os
 import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -16,28 +16,15 @@ import pgn_fairseq
 from pgn_fairseq.apps.training import fairseq_child
 from pgn_fairseq.apps.training.job_choice import job_flags
 from pgn_fairseq.apps.training.run_folder import RunFolder
-from pgn_fairseq.apps.training.training_log import TrainingLog
+from pgn_fairseq.apps.training.training_log import Epochs, Event, read_events
 from pgn_fairseq.errors import PgnError
+from pgn_fairseq.progress import EVENTS_VARIABLE
 from pgn_fairseq.settings.network import ARCHITECTURE
 
-# The user may not give these flags, since the later steps would not find the checkpoints or the log.
-_RESERVED = (
-    "--save-dir",
-    "--user-dir",
-    "--log-format",
-    "--checkpoint-suffix",
-    "--no-save",
-    "--no-last-checkpoints",
-)
-_PLUGIN_WARNING = re.compile(r"\| WARNING \| pgn_fairseq\S* \| (.*)")
-_GPUS_TAKEN = re.compile(r"\| INFO \| pgn_fairseq\S* \| (training on \d+ GPU.*)")
-_ERROR = re.compile(r"(?:\S+: )?error: (.*)")
-_ENVIRONMENT = {
-    "LOGLEVEL": "INFO",
-    "PYTHONUNBUFFERED": "1",
-    "PYTHONIOENCODING": "utf-8",
-    "PYTHONSAFEPATH": "1",
-}
+# The user may not give these flags, since the later steps would not find the checkpoints.
+_RESERVED = ("--save-dir", "--user-dir", "--checkpoint-suffix", "--no-save", "--no-last-checkpoints")
+_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8", "PYTHONSAFEPATH": "1"}
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 def by_name(flags: Sequence[str]) -> dict[str, str]:
@@ -80,65 +67,53 @@ def run_fairseq(run: RunFolder, flags: Sequence[str], log: Callable[[str], None]
     arguments += job_flags(run.record.job, by_name(run.record.flags) | given)
     arguments += flags
     log(f"\n$ {shlex.join(['fairseq-train', *arguments])}\nIts log is {run.log}.")
+    environment = os.environ | _ENVIRONMENT | {EVENTS_VARIABLE: str(run.events.absolute())}
+    command = [sys.executable, fairseq_child.__file__, *arguments]
     with (
-        run.log.open("a", encoding="utf-8", buffering=1) as log_file,
+        run.log.open("ab") as log_file,
+        run.events.open("a+", encoding="utf-8") as events,
         subprocess.Popen(
-            [sys.executable, fairseq_child.__file__, *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=os.environ | _ENVIRONMENT,
-            encoding="utf-8",
-            errors="replace",
+            command, stdin=subprocess.PIPE, stdout=log_file, stderr=log_file, env=environment
         ) as process,
     ):
         try:
-            assert process.stdout
-            cause = _follow(process.stdout, log_file, given.get("--max-epoch"), log)
-            status = process.wait()
+            cause = show_progress(_new_events(events, process), given.get("--max-epoch"), log)
         finally:
             process.terminate()  # If `pgn train` is interrupted, fairseq-train must not keep running.
-            process.wait()
-    if status < 0:
-        cause = f"it was killed by signal {-status}, as happens when memory runs out."
-    if status:
+    if process.returncode < 0:
+        cause = f"it was killed by signal {-process.returncode}, as happens when memory runs out."
+    if process.returncode:
+        # A fault that the plugin did not report, such as an unknown flag, is in the log's last line.
+        cause = cause or run.log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
         fresh_start = " To start afresh, name a new --out." if run.has_weights else ""
         raise PgnError(f"fairseq-train stopped: {cause} (Its log is {run.log}.{fresh_start})")
 
 
-def _follow(
-    lines: Iterable[str], log_file: TextIO, last_epoch: str | None, log: Callable[[str], None]
-) -> str:
-    """Copy the output to the file and show progress. Return the last error message, or else the last line."""
-    progress = TrainingLog()
-    error = last_line = ""
+def _new_events(file: TextIO, process: "subprocess.Popen[bytes]") -> Iterator[Event]:
+    while process.poll() is None:
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        yield from read_events(file)
+    yield from read_events(file)
+
+
+def show_progress(events: Iterator[Event], last_epoch: str | None, log: Callable[[str], None]) -> str:
+    """Return the error that the plugin reported, if any."""
+    epochs, error = Epochs(), ""
     bar_format = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     # The bar spans one epoch, since with --patience the number of epochs is not known.
-    with tqdm(
-        desc="starting", total=1000, bar_format=bar_format, leave=False, disable=None, miniters=0
-    ) as bar:
-        for line in lines:
-            log_file.write(line)
-            last_line = line.strip() or last_line
-            if match := _ERROR.match(line):
-                error = match[1]
-            if gpus := _GPUS_TAKEN.search(line):
+    with tqdm(desc="starting", total=1, bar_format=bar_format, leave=False, disable=None) as bar:
+        label = ""
+        for event in events:
+            epochs.add(event)
+            if event["kind"] == "error":
+                error = event["text"]
+            elif event["kind"] in ("notice", "train"):
                 bar.clear()
-                log(gpus[1])
-            position_before = progress.position
-            epoch = progress.read(line)
-            warning = _PLUGIN_WARNING.search(line)
-            if epoch or warning:
-                bar.clear()
-                log(f"warning: {warning[1]}" if warning else str(epoch))
-            if epoch:
-                bar.set_description_str(f"epoch {epoch.number + 1}", refresh=False)
-                bar.reset()
-            elif progress.position != position_before:
-                if not position_before:
-                    bar.reset()  # Starting up says nothing about the time that is left.
-                number = max(math.ceil(progress.position), 1)
-                label = f"epoch {number} of {last_epoch}" if last_epoch else f"epoch {number}"
-                bar.set_description_str(label, refresh=False)
-                bar.update(round(1000 * (progress.position - number + 1)) - bar.n)
-    return error or last_line
+                log(event.get("text") or str(epochs[event["epoch"]]))
+            elif event["kind"] == "train_inner":
+                before, label = label, f"epoch {event['epoch']}{f' of {last_epoch}' if last_epoch else ''}"
+                if label != before:
+                    bar.set_description_str(label, refresh=False)
+                    bar.reset()
+                bar.update(event["done"] - bar.n)
+    return error

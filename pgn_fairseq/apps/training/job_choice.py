@@ -7,21 +7,14 @@ from pgn_fairseq.data.corpus.views import full_pairs
 from pgn_fairseq.data.defaults.job import Job, derive_job
 from pgn_fairseq.data.defaults.profile import CorpusProfile
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.settings.jobs import EXACT, JOBS, SUMMARY, TRANSLATION
+from pgn_fairseq.settings.jobs import JOBS
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
 
-_METRIC_FLAGS = {
-    SUMMARY: ["--eval-rouge", "--best-checkpoint-metric", "rouge2L"],
-    TRANSLATION: ["--eval-bleu"],
-    EXACT: ["--eval-exact"],
-}
 # With any of these flags, the user has decided how the best checkpoint is chosen.
 _USERS_CHOICE = {
-    "--eval-rouge",
-    "--eval-bleu",
-    "--eval-exact",
     "--best-checkpoint-metric",
     "--disable-validation",
+    *(job.eval_flag for job in JOBS.values()),
 }
 
 
@@ -41,4 +34,8 @@ def job_flags(job: str | None, given: Mapping[str, str]) -> list[str]:
     if job is None:
         return []
     flags = [] if "--job" in given else ["--job", job]
-    return flags if given.keys() & _USERS_CHOICE else flags + _METRIC_FLAGS[job]
+    if not given.keys() & _USERS_CHOICE:
+        flags.append(JOBS[job].eval_flag)
+        if JOBS[job].eval_flag != f"--eval-{JOBS[job].metric}":
+            flags += ["--best-checkpoint-metric", JOBS[job].metric]
+    return flags

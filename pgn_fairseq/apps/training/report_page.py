@@ -10,12 +10,11 @@ from pgn_fairseq.apps.training.chart import line_chart
 from pgn_fairseq.apps.training.difference import marked_difference
 from pgn_fairseq.apps.training.evaluation import Evaluation, Mistake
 from pgn_fairseq.apps.training.run_folder import RunFolder
-from pgn_fairseq.apps.training.training_log import SHORT_NAMES, Epoch
+from pgn_fairseq.apps.training.training_log import Epoch
 from pgn_fairseq.apps.training.verdict import verdict
 from pgn_fairseq.scoring.faults import FAULT_NAMES
-from pgn_fairseq.scoring.job_metric import METRIC_NAMES
 from pgn_fairseq.scoring.printing import better_system, score_names
-from pgn_fairseq.settings.jobs import EXACT
+from pgn_fairseq.settings.jobs import JOBS
 from pgn_fairseq.viewer.document import asset, render_document
 from pgn_fairseq.viewer.example import WARNINGS, render_example
 from pgn_fairseq.viewer.page import render_controls
@@ -103,7 +102,7 @@ def _confidence(run: RunFolder, evaluation: Evaluation) -> str:
     if thresholds.without_confidence == everything.kept:
         reason = _why_no_confidence(evaluation)
         return _panel(title, _note(f"{reason} So --min-confidence is of no use here."))
-    quality = "% right" if evaluation.job == EXACT else "ROUGE-L"
+    quality = "% right" if JOBS[evaluation.job].has_one_answer else "ROUGE-L"
     points = [
         (100 * threshold.kept / everything.kept, 100 * threshold.quality) for threshold in thresholds.rows
     ]
@@ -141,7 +140,7 @@ def _advice(run: RunFolder, evaluation: Evaluation) -> str:
     threshold, everything = evaluation.thresholds.helpful, evaluation.thresholds.rows[-1]
     if threshold is None:
         return '<p id="advice">On these texts, cutting does not help by more than chance could explain.</p>'
-    quality = "the percentage that is right" if evaluation.job == EXACT else "ROUGE-L"
+    quality = "the percentage that is right" if JOBS[evaluation.job].has_one_answer else "ROUGE-L"
     model = shlex.quote(str(run.model))
     command = f"pgn generate {model} --input texts.txt --min-confidence {threshold.least_confidence:.3f}"
     return (
@@ -174,8 +173,9 @@ def _score_by_epoch(job: str, epochs: Sequence[Epoch]) -> str:
     line = [(epoch.number, epoch.scores[job]) for epoch in epochs if job in epoch.scores]
     if not line:
         return ""
-    remark = f"On validation data, before tuning, {METRIC_NAMES[job]} reached {max(s for _, s in line):.1f}."
-    return _note(remark) + line_chart({"validation": line}, "epoch", SHORT_NAMES[job])
+    traits, best = JOBS[job], max(score for _, score in line)
+    remark = f"On validation data, before tuning, {traits.metric_name} reached {best:.1f}."
+    return _note(remark) + line_chart({"validation": line}, "epoch", traits.short_metric_name)
 
 
 def _mistakes(mistakes: Sequence[Mistake]) -> str:

@@ -32,6 +32,7 @@ class RunFolder:
         self.data = path / "data"
         self.checkpoints = path / "checkpoints"
         self.log = path / "train.log"
+        self.events = path / "progress.jsonl"
         self.tuned = path / "checkpoint_best.pt"
         self.model = path / "model"
         self.report = path / "report.html"
@@ -73,7 +74,7 @@ class RunFolder:
             scratch.write_text(json.dumps(asdict(self.record), indent=2) + "\n", encoding="utf-8")
 
     def _refuse_others_files(self) -> None:
-        products = (self.data, self.checkpoints, self.log, self.tuned, self.model, self.report)
+        products = (self.data, self.checkpoints, self.log, self.events, self.tuned, self.model, self.report)
         if not self._record_file.exists() and (taken := [path.name for path in products if path.exists()]):
             raise PgnError(
                 f"--out {self.path} holds {', '.join(taken)}, which `pgn train` did not write and would "

@@ -1,17 +1,18 @@
-"""Reading fairseq-train's log, which is in its JSON format."""
+"""A run's epochs, from the events that the plugin reports. `progress.report` writes them."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pgn_fairseq.settings.jobs import EXACT, SUMMARY, TRANSLATION
+from pgn_fairseq.apps.training.run_folder import RunFolder
+from pgn_fairseq.settings.jobs import JOBS
 
-# The metric of each job, as fairseq-train logs it and as the screen and the chart name it.
-_LOGGED_AS = {SUMMARY: "valid_rouge2L", TRANSLATION: "valid_bleu", EXACT: "valid_exact"}
-SHORT_NAMES = {SUMMARY: "ROUGE-2/L", TRANSLATION: "BLEU", EXACT: "exact match"}
-_STATISTICS = re.compile(r"\| INFO \| (\S+) \| (\{\"epoch\".*\})$")
+Event = dict[str, Any]
+
+_LOGGED_EPOCH = re.compile(r"\| INFO \| (train|valid) \| (\{\"epoch\".*\})$", re.MULTILINE)
 
 
 @dataclass
@@ -27,37 +28,40 @@ class Epoch:
     def __str__(self) -> str:
         losses = {"training": self.train_loss, "validation": self.valid_loss}
         shown = [f"{name} loss {loss:.3f}" for name, loss in losses.items() if loss is not None]
-        shown += [f"{SHORT_NAMES[job]} {score:.1f}" for job, score in self.scores.items()]
+        shown += [f"{JOBS[job].short_metric_name} {score:.1f}" for job, score in self.scores.items()]
         return f"epoch {self.number}: {', '.join(shown)} ({self.seconds:.0f} s)"
 
 
-class TrainingLog:
-    def __init__(self, lines: Iterable[str] = ()) -> None:
-        self.epochs: dict[int, Epoch] = {}
-        self.position = 0.0  # How far training has come, in epochs: 1.5 is halfway through the second.
-        for line in lines:
-            self.read(line)
-
-    def read(self, line: str) -> Epoch | None:
-        """Return the epoch that this line ends, if any. If a resumed run repeats one, it is overwritten."""
-        if not (match := _STATISTICS.search(line)):
-            return None
-        try:
-            tag, values = match[1], json.loads(match[2])
-        except ValueError:  # Two lines ran together where a run was killed.
-            return None
-        epoch = self.epochs.setdefault(values["epoch"], Epoch(values["epoch"]))
-        self.position = values.get("update", self.position)
-        if tag == "valid":
-            epoch.valid_loss = _loss(values, tag)
-            epoch.scores = {job: float(values[key]) for job, key in _LOGGED_AS.items() if key in values}
-        elif tag == "train":
-            epoch.train_loss = _loss(values, tag)
-            epoch.seconds = float(values.get("train_train_wall", 0))
-            return epoch
-        return None
+class Epochs(dict[int, Epoch]):
+    def add(self, event: Event) -> None:
+        """If a resumed run repeats an epoch, that one is overwritten."""
+        if event["kind"] not in ("train", "valid"):
+            return
+        epoch = self.setdefault(event["epoch"], Epoch(event["epoch"]))
+        if event["kind"] == "valid":
+            epoch.valid_loss = event.get("nll_loss")
+            epoch.scores = {
+                job: event[traits.metric] for job, traits in JOBS.items() if traits.metric in event
+            }
+        else:
+            epoch.train_loss, epoch.seconds = event.get("nll_loss"), event.get("train_wall", 0)
 
 
-def _loss(values: dict[str, Any], tag: str) -> float | None:
-    value = values.get(f"{tag}_nll_loss")
-    return None if value is None else float(value)
+def read_events(lines: Iterable[str]) -> Iterator[Event]:
+    for line in lines:
+        with suppress(ValueError):  # Two lines run together where a run was killed.
+            yield json.loads(line)
+
+
+def epochs_of(run: RunFolder) -> list[Epoch]:
+    """Release 0.3.0 reported no events, so the epochs that it trained are taken from fairseq's log."""
+    epochs = Epochs()
+    log = run.log.read_text(encoding="utf-8", errors="replace") if run.log.exists() else ""
+    for kind, line in _LOGGED_EPOCH.findall(log):
+        for logged in read_events([line]):
+            numbers = {name.removeprefix(f"{kind}_"): float(value) for name, value in logged.items()}
+            epochs.add(numbers | {"kind": kind, "epoch": logged["epoch"]})
+    if run.events.exists():
+        for event in read_events(run.events.read_text(encoding="utf-8").splitlines()):
+            epochs.add(event)
+    return list(epochs.values())

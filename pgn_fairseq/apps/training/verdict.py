@@ -2,7 +2,7 @@
 
 from pgn_fairseq.apps.training.evaluation import Evaluation
 from pgn_fairseq.scoring.printing import better_system, score_names
-from pgn_fairseq.settings.jobs import EXACT
+from pgn_fairseq.settings.jobs import JOBS
 
 _FEW_TEXTS = 100
 
@@ -50,7 +50,7 @@ def _answer(evaluation: Evaluation) -> str:
         answer, link = "The model does not beat the trivial baseline by more than chance could explain", "and"
     else:
         answer, link = "The model beats the trivial baseline", "but"
-    wrong = round(texts * (1 - comparison["a"] / 100)) if evaluation.job == EXACT else 0
+    wrong = round(texts * (1 - comparison["a"] / 100)) if JOBS[evaluation.job].has_one_answer else 0
     if not wrong:
         return f"{answer}."
     return f"{answer}, {link} it is wrong on {wrong:,} of {texts:,} ({wrong / texts:.1%})."

@@ -21,7 +21,6 @@ from pgn_fairseq.decoding.backends.torch_backend import States, TorchBackend, on
 from pgn_fairseq.decoding.model import Model
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.progress import progress_bar
-from pgn_fairseq.settings.jobs import EXACT
 from pgn_fairseq.settings.model_spec import Calibration
 
 _MOST_EXAMPLES = 1000
@@ -70,7 +69,7 @@ def tune(
         outcome = f"{validator.metric.name} went from {before:.2f} to {after:.2f}"
     log(f"on {len(examples):,} validation texts {outcome}\nsearch: {best.settings.as_flags()}")
 
-    calibration = _confidence(best, stored.spec.job, log)
+    calibration = _confidence(best, stored.spec.traits.has_one_answer, log)
     spec = replace(stored.spec, search=best.settings, confidence=calibration)
     write_checkpoint({**stored.state, "task_state": task_state(spec, stored.encoder)}, output)
 
@@ -107,17 +106,17 @@ def _pairs_seen(stored: Checkpoint) -> int:
     return history[-1]["num_updates"] * pairs_per_update
 
 
-def _confidence(trial: Trial, job: str, log: Callable[[str], None]) -> Calibration | None:
+def _confidence(trial: Trial, has_one_answer: bool, log: Callable[[str], None]) -> Calibration | None:
     if len(trial.rated) < _FEWEST_FOR_CONFIDENCE:
         log(f"confidence is not fitted: that needs {_FEWEST_FOR_CONFIDENCE} validation texts")
         return None
     features, scores = zip(*trial.rated, strict=True)
-    calibration, promised = calibrate(features, scores, is_logistic=job == EXACT)
+    calibration, promised = calibrate(features, scores, is_logistic=has_one_answer)
     if calibration.says_nothing:
         log("confidence will be null: on these texts, nothing tells the good outputs from the bad ones")
         return calibration
     quarters = np.array_split(np.argsort(promised, kind="stable"), 4)
     shown = (f"{promised[rows].mean():.2f} ({np.take(scores, rows).mean():.2f})" for rows in quarters)
-    reached = "the share that was right" if job == EXACT else "the ROUGE-L reached"
+    reached = "the share that was right" if has_one_answer else "the ROUGE-L reached"
     log(f"confidence by quarter (and {reached}): {', '.join(shown)}")
     return calibration

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgn_fairseq.settings.jobs import SUMMARY, TRANSLATION
 from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.settings.search import SearchSettings
 
@@ -31,9 +30,9 @@ class Sweep(NamedTuple):
 class Sweeps:
     def __init__(self, spec: ModelSpec, source_lengths: list[int], target_lengths: list[int]) -> None:
         self._spec, self._source_lengths, self._target_lengths = spec, source_lengths, target_lengths
-        self._if_shorter = Benefit.SHORTER if spec.job == SUMMARY else Benefit.NONE
+        self._if_shorter = Benefit.SHORTER if spec.traits.is_brief else Benefit.NONE
         # The budget may run out, so the settings that usually buy the most come first.
-        if spec.job == SUMMARY:
+        if spec.traits.is_brief:
             self.by_setting = [
                 self._source_length, self._end_margin, self._least_length, self._rules_off, self._copy_bias,
                 self._blocking, self._most_length,
@@ -42,7 +41,6 @@ class Sweeps:
             self.by_setting = [self._rules_off, self._end_margin, self._copy_bias, self._most_length]
 
     def _rules_off(self, current: SearchSettings) -> Iterator[Sweep]:
-        is_summary = self._spec.job == SUMMARY
         if current.no_repeat_ngram_size:
             yield Sweep([{"no_repeat_ngram_size": 0}])
         if current.min_len > 1:
@@ -50,7 +48,7 @@ class Sweeps:
         if current.keep != "none":
             yield Sweep([{"keep": "none"}])
         # No score makes up for a summary that invents a number.
-        required = current.source_kinds & {"numbers"} if is_summary else frozenset()
+        required = current.source_kinds & {"numbers"} if self._spec.traits.has_outside_facts else frozenset()
         for kind in sorted(current.source_kinds - required):
             yield Sweep([{"from_source": ",".join(sorted(current.source_kinds - {kind})) or "none"}])
         if len(current.source_kinds - required) > 1:
@@ -89,5 +87,5 @@ class Sweeps:
 
     def _most_length(self, current: SearchSettings) -> Iterator[Sweep]:
         longest = max(self._target_lengths)
-        if self._spec.job != TRANSLATION and current.min_len <= longest < current.max_len_b / 2:
+        if not self._spec.traits.reads_in_parts and current.min_len <= longest < current.max_len_b / 2:
             yield Sweep([{"max_len_b": longest}])

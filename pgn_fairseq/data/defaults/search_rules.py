@@ -9,11 +9,11 @@ import numpy as np
 
 from pgn_fairseq.data.defaults.job import SUMMARY_LENGTH
 from pgn_fairseq.data.defaults.profile import CorpusProfile
-from pgn_fairseq.data.defaults.tolerance import STRICT_SHARE, affordable, tolerance
+from pgn_fairseq.data.defaults.tolerance import affordable
 from pgn_fairseq.data.defaults.word_lists import word_lists
 from pgn_fairseq.decoding.rules.repeats import copies_in_a_row, no_repeats
 from pgn_fairseq.limits import MAX_TARGET_TOKENS
-from pgn_fairseq.settings.jobs import EXACT, SUMMARY, TRANSLATION
+from pgn_fairseq.settings.jobs import STRICT_SHARE, JobTraits
 from pgn_fairseq.settings.model_spec import WordLists
 from pgn_fairseq.settings.search import SearchSettings
 from pgn_fairseq.text.facts import DIGITS, Numbers, numbers_for, words_held
@@ -26,9 +26,6 @@ Log = Callable[[str], None]
 _BLOCKED_SIZES = range(1, 7)
 _FEWEST_COPIES_IN_A_LOOP = 3
 _FEWEST_PAIRS_TO_FORBID_DOUBLING = 1000  # Fewer may lack a doubled word by chance.
-_END_MARGIN = 2.0
-# A larger margin gains no more than noise in ROUGE-2 and -L, and the words that it adds are often garbled.
-_SUMMARY_END_MARGIN = 1.0
 _FEWEST_PAIRS_WITH_KIND = 30
 _REWORDED_SHARE = 0.25  # Targets reword freely if more than this share of the pairs with literals change one.
 # If the kinds cannot all be kept within the tolerance, those whose loss does most harm come first.
@@ -38,32 +35,32 @@ _KEPT_FIRST = (
 )  # fmt: skip
 
 
-def paper_search(corpus: CorpusProfile, job: str) -> SearchSettings:
+def paper_search(corpus: CorpusProfile, job: JobTraits) -> SearchSettings:
     """Settings that follow the lengths of the training targets, and block repeated trigrams in a summary."""
     settings = SearchSettings(
         max_len_b=min(int(1.25 * corpus.target_lengths.max()) + 5, MAX_TARGET_TOKENS),
-        end_margin=_END_MARGIN,
+        end_margin=JobTraits.end_margin,
         most_copies=_most_copies(corpus, job),
     )
-    if job != SUMMARY:
+    if not job.is_brief:
         return settings
     return replace(
         settings,
         min_len=int(np.percentile(corpus.target_lengths, 5)),
         min_len_share=round(float(np.percentile(corpus.target_lengths / corpus.source_lengths, 5)), 3),
-        no_repeat_ngram_size=_blocked_size(corpus, [3]),
+        no_repeat_ngram_size=_blocked_size(corpus, job, [3]),
         repeats_follow_source=True,
     )
 
 
 def fitted_search(
-    corpus: CorpusProfile, job: str, lists: WordLists, layout: Layout | None, log: Log
+    corpus: CorpusProfile, job: JobTraits, lists: WordLists, layout: Layout | None, log: Log
 ) -> SearchSettings:
     """The settings of `paper_search`, and also the rules that the training targets obey."""
-    settings = replace(paper_search(corpus, job), from_source=_from_source(corpus, job, lists, log))
-    if job == SUMMARY:
-        size = _blocked_size(corpus, _BLOCKED_SIZES)
-        settings = replace(settings, no_repeat_ngram_size=size, end_margin=_SUMMARY_END_MARGIN)
+    from_source = _from_source(corpus, job, lists, log)
+    settings = replace(paper_search(corpus, job), from_source=from_source, end_margin=job.end_margin)
+    if job.is_brief:
+        settings = replace(settings, no_repeat_ngram_size=_blocked_size(corpus, job, _BLOCKED_SIZES))
     elif not corpus.tokenizer.options.writes_json and (kinds := _kept_kinds(corpus, job, layout, log)):
         settings = replace(settings, keep="literals", kept_kinds=kinds)
     if not layout:
@@ -86,7 +83,7 @@ def truncate_side(corpus: CorpusProfile) -> str:
     return "start" if from_end > 1.2 * from_start else "end"
 
 
-def _blocked_size(corpus: CorpusProfile, sizes: Iterable[int]) -> int:
+def _blocked_size(corpus: CorpusProfile, job: JobTraits, sizes: Iterable[int]) -> int:
     """The smallest n-gram size whose repeats can be blocked within the tolerance, or 0 if there is none."""
     pairs = [(corpus.words(source), tuple(corpus.words(target))) for source, target in corpus.sample]
 
@@ -95,22 +92,21 @@ def _blocked_size(corpus: CorpusProfile, sizes: Iterable[int]) -> int:
         return not all(allows(target[:end], target[end]) for end in range(len(target)))
 
     for size in sizes:
-        if fmean(is_impossible(*pair, size) for pair in pairs) <= tolerance(SUMMARY):
+        if fmean(is_impossible(*pair, size) for pair in pairs) <= job.tolerance:
             return size
     return 0
 
 
-def _most_copies(corpus: CorpusProfile, job: str) -> int:
+def _most_copies(corpus: CorpusProfile, job: JobTraits) -> int:
     """How often a phrase may stand in a row before that is a runaway loop."""
     copies = [copies_in_a_row(corpus.words(target)) for _, target in corpus.tokens]
     in_targets = int(np.quantile(copies, 1 - STRICT_SHARE / 2, method="higher"))
-    # A translator blocks no n-grams, so only this rule can keep it from writing "a brown brown dog".
-    if job == TRANSLATION and len(copies) >= _FEWEST_PAIRS_TO_FORBID_DOUBLING:
+    if job.forbids_doubling and len(copies) >= _FEWEST_PAIRS_TO_FORBID_DOUBLING:
         return in_targets
     return max(in_targets, _FEWEST_COPIES_IN_A_LOOP - 1)
 
 
-def _from_source(corpus: CorpusProfile, job: str, lists: WordLists, log: Log) -> str:
+def _from_source(corpus: CorpusProfile, job: JobTraits, lists: WordLists, log: Log) -> str:
     """The default of `--from-source`: which of numbers and names an output may only take from its source."""
     pairs, whole_kinds = corpus.wording, corpus.tokenizer.options.literals
     numbers = numbers_for(whole_kinds)
@@ -118,14 +114,13 @@ def _from_source(corpus: CorpusProfile, job: str, lists: WordLists, log: Log) ->
     # Where the tokens are characters, the job is to make words that the source lacks.
     if corpus.tokenizer.name != CharacterTokenizer.name:
         # A list of names always fits the pairs that it came from, so it is tested on the other half.
-        names = set(lists.names if job == SUMMARY else word_lists(pairs[1::2] or pairs).names)
+        names = set(lists.names if job.has_outside_facts else word_lists(pairs[1::2] or pairs).names)
         invented = ((words_held(target) & names) - words_held(source) for source, target in pairs[::2])
         shares["names"] = fmean(map(bool, invented))
 
     kinds = []
     for kind, share in shares.items():
-        # A summary's writer may know a number that the source lacks. A model could only guess it.
-        holds = share <= tolerance(job) or (job == SUMMARY and kind == "numbers")
+        holds = share <= job.tolerance or (job.has_outside_facts and kind == "numbers")
         verdict = "only from the source" if holds else "may be written freely"
         log(f"{kind} {verdict}: {share:.1%} of the targets have one that their source lacks")
         if holds:
@@ -142,7 +137,7 @@ def _invents_a_fact(source: str, target: str, numbers: Numbers, whole_kinds: Col
     return bool(numbers.invented(target, source))
 
 
-def _kept_kinds(corpus: CorpusProfile, job: str, layout: Layout | None, log: Log) -> tuple[str, ...]:
+def _kept_kinds(corpus: CorpusProfile, job: JobTraits, layout: Layout | None, log: Log) -> tuple[str, ...]:
     """The kinds of literal that an output must have exactly as its source has them."""
     whole_kinds = [kind for kind in _KEPT_FIRST if kind in corpus.tokenizer.options.literals]
     pairs = [
@@ -156,11 +151,10 @@ def _kept_kinds(corpus: CorpusProfile, job: str, layout: Layout | None, log: Log
             present[literal.kind].add(index)
         for kind in unkept_kinds(source, target):
             broken[kind].add(index)
-    if job == EXACT:
+    if not job.keeps_any_literal:
         # A short target picks a few facts, so it may drop a number, even if no training target does.
         if np.median(corpus.target_lengths / corpus.source_lengths) < SUMMARY_LENGTH:
             return ()
-        # A translation keeps even a kind that training lacks. An exact job needs examples of the kind.
         whole_kinds = [kind for kind in whole_kinds if len(present[kind]) >= _FEWEST_PAIRS_WITH_KIND]
 
     # Targets that reword freely, as from facts to text, would also merge or drop a kind that happens to be
@@ -172,7 +166,7 @@ def _kept_kinds(corpus: CorpusProfile, job: str, layout: Layout | None, log: Log
         candidates = [
             kind for kind in whole_kinds if len(broken[kind]) <= 1 + STRICT_SHARE * len(present[kind])
         ]
-    kept = affordable(((kind, broken[kind]) for kind in candidates), len(pairs), TRANSLATION)
+    kept = affordable(((kind, broken[kind]) for kind in candidates), len(pairs))
     for kind in whole_kinds:
         if kind not in kept:
             share = len(broken[kind]) / len(corpus.texts)

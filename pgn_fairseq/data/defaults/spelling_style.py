@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from pgn_fairseq.data.defaults.profile import TokenPair
-from pgn_fairseq.data.defaults.tolerance import STRICT_SHARE, affordable, holds_by_majority
-from pgn_fairseq.settings.jobs import EXACT, TRANSLATION
+from pgn_fairseq.data.defaults.tolerance import affordable, holds_by_majority
+from pgn_fairseq.settings.jobs import STRICT_SHARE, JobTraits
 from pgn_fairseq.text.case import UNCASED
 from pgn_fairseq.text.copying import TypedWord, case_change, starts_sentence, typed_words
 from pgn_fairseq.text.escapes import ESCAPE_START, as_text, split_space
@@ -16,7 +16,7 @@ from pgn_fairseq.text.vocabulary import SpellingStyle, Vocabulary
 Places = dict[str, list[TypedWord]]  # The occurrences of each word in one source.
 
 
-def spelling_style(pairs: Sequence[TokenPair], vocabulary: Vocabulary, job: str) -> SpellingStyle:
+def spelling_style(pairs: Sequence[TokenPair], vocabulary: Vocabulary, job: JobTraits) -> SpellingStyle:
     tokenizer, read = vocabulary.tokenizer, vocabulary.read
     written = [list(typed_words(target, tokenizer)) for _, target in pairs]
     places = [_places(words, source, vocabulary) for words, (source, _) in zip(written, pairs, strict=True)]
@@ -40,8 +40,7 @@ def spelling_style(pairs: Sequence[TokenPair], vocabulary: Vocabulary, job: str)
     # A word without case needs no entry, unless the targets prefer another spelling to its normalized one.
     spellings = [form for (word, case), form in usual.items() if case != UNCASED or form != word]
     respelled = _respelled(pairs, places, written, vocabulary)
-    # A translation does not copy full-width characters as they are, unless some training target has one.
-    if job == TRANSLATION and not any(FULL_WIDTH in variants(" ".join(target)) for _, target in pairs):
+    if job.narrows_digits and not any(FULL_WIDTH in variants(" ".join(target)) for _, target in pairs):
         respelled.add(FULL_WIDTH)
     case_changes = _case_changes(pairs, places, written, unprompted, vocabulary)
     return SpellingStyle(sorted(spellings), case_changes, sorted(respelled))
@@ -97,7 +96,7 @@ def _case_changes(
         if not holds_by_majority(len(indices), kept[_situation(change)])
     ]
     # A wrong case is an error, not another wording, so even a summary gets the strict tolerance here.
-    forbidden = set(affordable(exceptions, len(pairs), EXACT))
+    forbidden = set(affordable(exceptions, len(pairs)))
     # The network cannot choose between two spellings of one case, so an exception would become the rule.
     forbidden.update(change for change, _ in exceptions if _stays_in_its_case(change))
     return sorted(made.keys() - forbidden)

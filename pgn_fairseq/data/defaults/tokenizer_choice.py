@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from statistics import fmean, median
 
 from pgn_fairseq.data.defaults.job import NEARLY_ALL, TextPairs, words_of
-from pgn_fairseq.data.defaults.tolerance import STRICT_SHARE, holds_by_majority
-from pgn_fairseq.settings.jobs import SUMMARY
+from pgn_fairseq.data.defaults.tolerance import holds_by_majority
+from pgn_fairseq.settings.jobs import JOBS, STRICT_SHARE
 from pgn_fairseq.text.lines import split_fields
 from pgn_fairseq.text.literals import KINDS, Literal, find_literals, parts_of
 from pgn_fairseq.text.normalization import caseless, normalize
@@ -61,7 +61,7 @@ def whole_literals(pairs: TextPairs, job: str) -> tuple[str, ...]:
         kept = {literal.text for literal in in_target}
         whole.update({literal.kind for literal in in_source if literal.text in kept})
         changed = _taken_apart([literal for literal in in_source if literal.text not in kept], source, target)
-        if job != SUMMARY:  # In a summary, a literal that the source lacks is the writer's knowledge.
+        if not JOBS[job].has_outside_facts:
             for literal in in_target:
                 is_new = literal.text not in read and written[literal.text] == 1
                 if is_new and len(parts_of(literal.text)) > 1:
@@ -71,7 +71,7 @@ def whole_literals(pairs: TextPairs, job: str) -> tuple[str, ...]:
     def stays_in_pieces(kind: str) -> bool:
         if apart[kind] <= max(STRICT_SHARE * len(pairs), 1):
             return False
-        return job != SUMMARY or holds_by_majority(apart[kind], whole[kind])
+        return not JOBS[job].has_outside_facts or holds_by_majority(apart[kind], whole[kind])
 
     return tuple(kind for kind in KINDS if not stays_in_pieces(kind))
 

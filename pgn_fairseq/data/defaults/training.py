@@ -8,7 +8,7 @@ import numpy as np
 
 from pgn_fairseq.data.defaults.profile import CorpusProfile
 from pgn_fairseq.decoding.batching import MAX_BATCH_TOKENS
-from pgn_fairseq.settings.jobs import TRANSLATION
+from pgn_fairseq.settings.jobs import JOBS
 from pgn_fairseq.settings.network import ADAGRAD, ADAM, ARCHITECTURE, CRITERION, PAPER_ARCHITECTURE
 from pgn_fairseq.text.tokenizers.characters import CharacterTokenizer
 
@@ -51,6 +51,8 @@ def training_defaults(given: dict[str, Any], args: Namespace, corpus: CorpusProf
         defaults["keep_last_epochs"] = 2  # Each checkpoint holds the encoder.
         if args.optimizer in (ADAM, "adam"):
             defaults["lr"] = [_LEARNING_RATE_WITH_ENCODER]
+    if not is_paper and JOBS[args.job].has_wide_attention:
+        defaults["attention_dim"] = 0
     if given.get("no_copy"):
         defaults["word_hiding"] = 0.0
 
@@ -73,11 +75,6 @@ def training_defaults(given: dict[str, Any], args: Namespace, corpus: CorpusProf
     if not given.keys() & {"max_epoch", "max_update"}:
         defaults["patience"] = _patience(args, epoch)
     return defaults
-
-
-def network_defaults(args: Namespace) -> dict[str, Any]:
-    """Defaults for a new network. Only translation and rewording score worse with a narrow attention."""
-    return {"attention_dim": 0} if args.job == TRANSLATION and args.arch == ARCHITECTURE else {}
 
 
 def batch_share(pairs_in_all: int, processes: int) -> int:

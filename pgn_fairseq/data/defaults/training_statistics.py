@@ -6,7 +6,7 @@ from statistics import fmean, median
 import numpy as np
 
 from pgn_fairseq.data.defaults.profile import CorpusProfile
-from pgn_fairseq.data.defaults.tolerance import STRICT_SHARE
+from pgn_fairseq.settings.jobs import STRICT_SHARE
 from pgn_fairseq.settings.model_spec import TrainingStatistics
 from pgn_fairseq.text.brackets import BRACKETS, is_balanced, marks_in
 from pgn_fairseq.text.layout import Layout

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from pgn_fairseq.data.defaults.job import NEARLY_ALL, TextPairs
-from pgn_fairseq.data.defaults.tolerance import STRICT_SHARE
+from pgn_fairseq.settings.jobs import STRICT_SHARE
 from pgn_fairseq.settings.model_spec import WordLists
 from pgn_fairseq.text.facts import CASED_WORD, find_names, words_held
 from pgn_fairseq.text.normalization import caseless

@@ -8,7 +8,6 @@ from functools import cache, cached_property, lru_cache
 from itertools import accumulate
 
 from pgn_fairseq.decoding.rules import Rule
-from pgn_fairseq.errors import PgnError
 from pgn_fairseq.settings.model_spec import WordLists
 from pgn_fairseq.text.facts import DIGITS, NUMBER_JOINERS, numbers_for, words_held
 from pgn_fairseq.text.json_tokens import is_structure
@@ -31,11 +30,6 @@ class InventionGuard:
     """Knows which words one model may not invent. It serves all sources, and caches each word's role."""
 
     def __init__(self, kinds: Collection[str], lists: WordLists | None, vocabulary: Vocabulary) -> None:
-        if lists is None and "names" in kinds:
-            raise PgnError(
-                "--from-source names cannot work: a checkpoint of format 1 has no list of names. "
-                "Give numbers or words, or train again."
-            )
         self.vocabulary = vocabulary
         self.numbers = numbers_for(vocabulary.tokenizer.options.literals) if "numbers" in kinds else None
         self._names = frozenset(map(caseless, lists.names) if lists and "names" in kinds else ())

@@ -12,12 +12,14 @@ from typing import Any
 from fairseq import options
 
 from pgn_fairseq.data.defaults.training import COMPONENTS
-from pgn_fairseq.plugin.given_search import add_text_flags
+from pgn_fairseq.plugin.flags import TaskConfig
 from pgn_fairseq.plugin.inherited import LAST, Origin
-from pgn_fairseq.plugin.patches import commands, processes
+from pgn_fairseq.plugin.patches import commands, processes, reporting
 from pgn_fairseq.plugin.resolving import resolve_decoding, resolve_training
 from pgn_fairseq.plugin.scorers import BLEU
+from pgn_fairseq.settings.flags import rules_of
 from pgn_fairseq.settings.network import CRITERION, TASK
+from pgn_fairseq.settings.search import SEARCH_FLAGS
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ def begin(ours: bool) -> None:
     if ours:
         commands.report_errors_plainly()
         commands.drop_noise()
+        reporting.begin()
 
 
 def install() -> None:
@@ -64,7 +67,7 @@ def install() -> None:
             _add_training_flags(parser)
             words += _stand_in_flags(early)
         elif command != "validate":
-            add_text_flags(parser)
+            _add_search_flags(parser)
 
         def modify(parser: ArgumentParser) -> None:
             parser.set_defaults(**defaults)
@@ -78,7 +81,8 @@ def install() -> None:
         if command == "generate":
             commands.write_results_whole()
         if suppress_defaults:  # fairseq-validate overrides the checkpoint's settings with the result.
-            return Namespace(**given | {name: getattr(args, name) for name in ("source_lang", "target_lang")})
+            names = {"source_lang", "target_lang", "resolved"} | (given.keys() & rules_of(TaskConfig))
+            return Namespace(**given | {"task": {name: getattr(args, name) for name in names}})
         return parsed
 
     options.parse_args_and_arch = parse_args_and_arch
@@ -142,6 +146,12 @@ def _resolve(command: str, args: Namespace, given: dict[str, Any], origin: Origi
         resolve_training(args, given, origin)
     else:
         resolve_decoding(args, given, command)
+
+
+def _add_search_flags(parser: ArgumentParser) -> None:
+    if "--ban" not in parser._option_string_actions:
+        for name, action in (("ban", "append"), ("prefix", "store")):
+            parser.add_argument(f"--{name}", action=action, help=SEARCH_FLAGS[name].metadata["help"])
 
 
 def _add_training_flags(parser: ArgumentParser) -> None:

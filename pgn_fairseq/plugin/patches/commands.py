@@ -15,6 +15,7 @@ from omegaconf import DictConfig
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import atomic_file
 from pgn_fairseq.plugin.model import PgnModel
+from pgn_fairseq.progress import report
 
 # What was changed for one command. It is undone when the next one starts in this process.
 changes = ExitStack()
@@ -32,13 +33,14 @@ def report_errors_plainly() -> None:
     """A fault in the user's files or flags needs no traceback."""
     previous = sys.excepthook
 
-    def report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    def print_error(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
         if isinstance(error, PgnError):
             print(f"error: {error}", file=sys.stderr)
+            report("error", text=str(error))
         elif not isinstance(error, KeyboardInterrupt | BrokenPipeError):
             previous(kind, error, traceback)
 
-    changes.enter_context(mock.patch.object(sys, "excepthook", report))
+    changes.enter_context(mock.patch.object(sys, "excepthook", print_error))
     if "HYDRA_FULL_ERROR" not in os.environ:  # Without it, hydra prints a traceback of its own.
         os.environ["HYDRA_FULL_ERROR"] = "1"
         changes.callback(os.environ.pop, "HYDRA_FULL_ERROR", None)

@@ -38,7 +38,7 @@ def install() -> None:
         # fairseq-hydra-train also calls it earlier, on a configuration that is not yet resolved.
         if OmegaConf.get_type(cfg) is not FairseqConfig:
             arguments.begin(ours)
-            if ours and getattr(cfg.get("task"), "given_flags", None) is None:
+            if ours and getattr(cfg.get("task"), "resolved", None) is None:
                 _resolve(cfg)
         add(cfg)
 

@@ -4,25 +4,44 @@ import os
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any, NoReturn
+from unittest import mock
 
 import torch
 from fairseq import checkpoint_utils
 from fairseq.hub_utils import GeneratorHubInterface
+from omegaconf import open_dict
 
 import pgn_fairseq
 from pgn_fairseq.errors import PgnError
+from pgn_fairseq.plugin.flags import TaskConfig
 from pgn_fairseq.plugin.model import MisfitError
 from pgn_fairseq.plugin.task import PgnTask
+from pgn_fairseq.settings.network import TASK
 
 
 def install() -> None:
     """fairseq passes the paths of its checkpoints neither to the task nor into its errors."""
     load, initialize = checkpoint_utils.load_model_ensemble_and_task, GeneratorHubInterface.__init__
 
+    read = checkpoint_utils.load_checkpoint_to_cpu
+
+    def read_with_todays_flags(*args: Any, **kwargs: Any) -> Any:
+        """The official fairseq refuses a stored setting that the task no longer declares."""
+        state = read(*args, **kwargs)
+        task = state["cfg"].get("task")
+        if getattr(task, "_name", None) == TASK:
+            with open_dict(task):
+                for name in set(task) - set(TaskConfig.__dataclass_fields__):
+                    del task[name]
+        return state
+
     def load_model_ensemble_and_task(filenames: Sequence[str], *args: Any, **kwargs: Any) -> Any:
         try:
             # Another architecture's checkpoint may hold a Namespace, and must load with our --user-dir too.
-            with torch.serialization.safe_globals([Namespace]):
+            with (
+                torch.serialization.safe_globals([Namespace]),
+                mock.patch.object(checkpoint_utils, "load_checkpoint_to_cpu", read_with_todays_flags),
+            ):
                 models, cfg, task = load(filenames, *args, **kwargs)
         except MisfitError as error:
             raise PgnError(

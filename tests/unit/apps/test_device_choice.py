@@ -1,6 +1,5 @@
 """Which commands take a GPU, and how processes share a batch. The GPU is a pretended one."""
 
-import io
 import logging
 import sys
 from pathlib import Path
@@ -16,7 +15,9 @@ from pgn_fairseq.apps import training
 from pgn_fairseq.apps.cli import generate
 from pgn_fairseq.apps.cli.main import main
 from pgn_fairseq.apps.training import fairseq_process
+from pgn_fairseq.apps.training.training_log import read_events
 from pgn_fairseq.plugin.patches import commands
+from pgn_fairseq.progress import EVENTS_VARIABLE
 
 CHECKPOINT, PREPARED = FIXTURES / "v1" / "checkpoint.pt", FIXTURES / "v1" / "prepared"
 EXPORTED = FIXTURES / "int8" / "exported"
@@ -110,11 +111,12 @@ def settled(data, processes, flags=""):
 @pytest.mark.parametrize(
     "flags, said", [("", ["training on 1 GPU; --cpu would keep it on the CPU"]), ("--cpu", [])]
 )
-def test_pgn_train_says_that_it_trains_on_a_gpu(notes, caplog, flags, said):
-    with caplog.at_level(logging.INFO):
-        settled(notes, 1, flags)
-    lines, told = [f"now | {r.levelname} | {r.name} | {r.getMessage()}\n" for r in caplog.records], []
-    fairseq_process._follow(lines, io.StringIO(), None, told.append)
+def test_pgn_train_says_that_it_trains_on_a_gpu(notes, tmp_path, monkeypatch, flags, said):
+    events, told = tmp_path / "events", []
+    events.touch()
+    monkeypatch.setenv(EVENTS_VARIABLE, str(events))
+    settled(notes, 1, flags)
+    fairseq_process.show_progress(read_events(events.read_text().splitlines()), None, told.append)
     assert told == said
 
 

@@ -81,7 +81,7 @@ def test_a_confidence_that_cannot_be_told_is_null_and_never_passes(doubt, known)
 
 
 def test_a_beam_that_tuning_narrowed_is_widened_for_several_outputs():
-    assert [echo().token_search.settings(nbest).beam for nbest in (1, 3)] == [1, 5]
+    assert [echo().spec.search_with(nbest).beam for nbest in (1, 3)] == [1, 5]
 
 
 def test_several_cores_keep_the_order(monkeypatch):

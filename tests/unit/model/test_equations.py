@@ -8,7 +8,7 @@ from tiny import PAIRS, V, batch, configs, network, pairs
 from torch import tensor
 from torch.testing import assert_close
 
-from pgn_fairseq.data.augmentation.hiding import hidden_words
+from pgn_fairseq.data.augmentation import Augmentation
 from pgn_fairseq.decoding.search import Query
 from pgn_fairseq.decoding.search.beam_search import search
 from pgn_fairseq.model.attention import attention_weights, coverage_before, coverage_loss
@@ -19,6 +19,8 @@ from pgn_fairseq.model.memory import NEVER, all_ages, memory_bias, reweighed
 from pgn_fairseq.model.operators import Operators
 from pgn_fairseq.model.paper import PaperNetwork
 from pgn_fairseq.model.tensors import SourceBatch
+from pgn_fairseq.settings.model_spec import ModelSpec
+from pgn_fairseq.settings.network import AugmentationConfig, NetworkConfig
 from pgn_fairseq.settings.search import SearchSettings
 from pgn_fairseq.text.symbols import EOS, PAD, UNK
 
@@ -154,7 +156,11 @@ def test_hiding_draws_word_types_from_seed_update_and_example():
     words = torch.arange(1000).repeat(2, 2)
 
     def draw(examples=(7, 8), seed=1, update=5):
-        return tensor(hidden_words(words.numpy(), tensor(examples).numpy(), 1000, 0.25, seed, update))
+        spec = ModelSpec(
+            NetworkConfig(), ["word"] * 1000, tiny.VOCABULARY.tokenizer.settings(), SearchSettings()
+        )
+        augmentation = Augmentation(AugmentationConfig(word_hiding=0.25), spec, seed)
+        return tensor(augmentation.hidden_words(words.numpy(), examples, update))
 
     hidden = draw()
     assert 0.2 < hidden.float().mean() < 0.3

@@ -31,8 +31,8 @@ from pgn_fairseq.data.defaults import training
 from pgn_fairseq.data.preparing.prepare import PrepareConfig, prepare
 from pgn_fairseq.decoding.token_search import Request, TokenSearch
 from pgn_fairseq.plugin import dataset, refusals
-from pgn_fairseq.plugin.given_search import given_search_settings
 from pgn_fairseq.plugin.patches import commands
+from pgn_fairseq.plugin.resolved import Resolved
 
 TINY = "--arch pgn_gru --embed-dim 8 --hidden-dim 8 --cpu --log-format simple"
 LAST = "checkpoints/checkpoint_last.pt"
@@ -247,9 +247,8 @@ def test_a_given_search_flag_wins_even_at_fairseqs_default_and_a_text_stays_text
     prefix = "${oc.env:HOME} it's a\\b&ban=%41"
     flags = f"--max-len-b 200 --seed 5 --ban x --ban 'y z' --prefix {shlex.quote(prefix)}"
     cfg = convert_namespace_to_omegaconf(decoding(f"data --path {LAST} {flags}"))
-    settings = given_search_settings(cfg.task, cfg.generation)
-    given = {name: value for name, value in settings.items() if value is not None}
-    assert given == {"max_len_b": 200, "seed": 5, "ban": ["x", "y z"], "prefix": prefix}
+    search = Resolved.unpacked(cfg.task.resolved).search
+    assert (search.max_len_b, search.seed, search.ban, search.prefix) == (200, 5, ("x", "y z"), prefix)
 
 
 def test_new_optimizer_flags_apply_on_resuming_and_another_optimizer_is_refused():

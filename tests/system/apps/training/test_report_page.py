@@ -12,7 +12,7 @@ from pgn_fairseq.apps.training.evaluation import evaluate, pick_examples
 from pgn_fairseq.apps.training.python_pairs import as_paths
 from pgn_fairseq.apps.training.report_page import render_report
 from pgn_fairseq.apps.training.run_folder import RunFolder
-from pgn_fairseq.apps.training.training_log import Epoch, TrainingLog
+from pgn_fairseq.apps.training.training_log import Epoch, epochs_of
 from pgn_fairseq.apps.training.verdict import verdict
 from pgn_fairseq.data.corpus.folder import PreparedFolder
 from pgn_fairseq.data.preparing.prepare import PrepareConfig, prepare
@@ -142,15 +142,22 @@ def test_ticks_are_round_and_hold_the_values():
     assert ticks([0]) == [0, 0.001]
 
 
-def test_an_epoch_that_is_done_again_replaces_the_one_that_was_cut_off():
+def test_an_old_log_still_charts_and_an_epoch_that_is_done_again_replaces_the_one_that_was_cut_off(tmp_path):
     lines = [
         'valid | {"epoch": 1, "valid_loss": "9", "valid_nll_loss": "5"}',
         'train | {"epoch": 1, "train_nll_2027 | INFO | x | {"epoch": 1}',
         'valid | {"epoch": 1, "valid_loss": "9", "valid_nll_loss": "4", "valid_exact": "51.5"}',
         'train | {"epoch": 1, "train_nll_loss": "6", "train_train_wall": "12"}',
     ]
-    (epoch,) = TrainingLog(f"2027 | INFO | {line}\n" for line in lines).epochs.values()
-    assert str(epoch) == "epoch 1: training loss 6.000, validation loss 4.000, exact match 51.5 (12 s)"
+    run = RunFolder(tmp_path)
+    run.log.write_text("".join(f"2027 | INFO | {line}\n" for line in lines))
+    run.events.write_text(
+        '{"kind": "train", "ep{"kind": "x"}\n{"kind": "train", "epoch": 2, "nll_loss": 3}\n'
+    )
+    assert list(map(str, epochs_of(run))) == [
+        "epoch 1: training loss 6.000, validation loss 4.000, exact match 51.5 (12 s)",
+        "epoch 2: training loss 3.000 (0 s)",
+    ]
 
 
 @pytest.mark.parametrize("device", [DESK, PHONE], ids=["desk", "phone"])

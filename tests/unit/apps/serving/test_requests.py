@@ -29,7 +29,7 @@ def port():
 def test_texts_and_settings_go_in_and_results_come_out(port):
     text, settings = "王 zoë\n😀", {"beam": 1, "lenpen": 2, "min_len": None, "ban": ["x"]}
     status, answer = ask(port, {"texts": [text, ""], **settings})
-    assert MODEL.searches[-1] == MODEL.token_search.settings(**settings)
+    assert MODEL.searches[-1] == MODEL.spec.search_with(**settings)
     (expected,) = MODEL.results([text], **settings)
     best = {"text": text, "score": expected.outputs[0].score}
     first = {**best, "confidence": None, "warnings": expected.warnings, "truncated": False, "nbest": [best]}

@@ -46,7 +46,9 @@ def spec_of(pairs, job=None, writes_json=False):
     spec = ModelSpec(
         NetworkConfig(), [*SPECIAL_WORDS, "youtube", "￭'￭"], tokenizer.settings(), SearchSettings()
     )
-    flags = SimpleNamespace(job=job, truncate_side=None, truncate_source_at=None)
+    flags = SimpleNamespace(
+        job=job or derive_job(corpus.texts).kind, truncate_side=None, truncate_source_at=None
+    )
     return derived_spec(spec, flags, False, lambda cut, side: corpus)
 
 

@@ -66,7 +66,7 @@ def allowed(tokenizer, source, text, **settings):
     model = babbler(tokenizer)
     decoder, encode = model.token_search, model.tokenizer.encode
     query = decoder.rulebook.query(
-        Source(encode(source), decoder.vocabulary), (), False, decoder.settings(**settings)
+        Source(encode(source), decoder.vocabulary), (), False, decoder.spec.search_with(**settings)
     )
     ids = (*(query.source.ext_id(decoder.vocabulary.read(token).word) for token in encode(text)), 2)
     assert 3 not in ids
