@@ -73,11 +73,14 @@ def test_a_checkpoint_of_format_1_exports_and_keeps_its_defaults():
     assert (model.spec.search.from_source, model.spec.search.truncate_source_at) == ("none", 0)
 
 
-def test_stored_exports_give_their_stored_outputs():
+def test_stored_exports_give_their_stored_outputs_and_scores():
     assert STORED
     for stored in STORED:
         expected = json.loads((stored.parent / "outputs.json").read_text(encoding="utf-8"))
-        assert pgn_fairseq.load(stored).generate(list(expected)) == [text for text, _ in expected.values()]
+        results = pgn_fairseq.load(stored).results(expected)
+        for (text, score), result in zip(expected.values(), results, strict=True):
+            # The bound leaves room for another processor, on which an int8 product may round differently.
+            assert result.outputs[0] == (text, pytest.approx(score, abs=1e-3))
 
 
 def test_one_stored_export_holds_a_quantized_product():

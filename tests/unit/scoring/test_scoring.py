@@ -1,6 +1,7 @@
 """ROUGE, BLEU and chrF agree with their libraries, and treat every script alike."""
 
 import gzip
+import threading
 from statistics import fmean
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from places import CORPORA
 from rouge_score.rouge_scorer import RougeScorer
 
+from pgn_fairseq import workers
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.scoring import batches
 from pgn_fairseq.scoring.baseline import LEAD3
@@ -158,10 +160,13 @@ def test_interval_of_a_mean_is_about_two_standard_errors():
 
 
 def test_each_score_lies_inside_its_interval_and_reruns_agree():
-    report = score(OUTPUTS, REFERENCES)
+    # One output is exact and the others are not, so that every score varies between the examples.
+    outputs = [*OUTPUTS[:2], REFERENCES[2][0]]
+    report = score(outputs, REFERENCES)
+    assert list(report["intervals"]) == [*ROUGE_KEYS, "bleu", "chrf", "exact", "cer"]
     for key, (low, high) in report["intervals"].items():
-        assert low <= report[key] <= high and (low < high or key == "exact")
-    assert report == score(OUTPUTS, REFERENCES)
+        assert low < report[key] < high
+    assert report == score(outputs, REFERENCES)
 
 
 def test_repeats_are_counted_within_a_text_only():
@@ -180,7 +185,39 @@ def test_ascii_is_split_as_any_other_text_is(text):
     assert [*split_words(text), "é"] == split_words(f"{text} é")
 
 
-def test_other_processes_count_as_this_one_does(monkeypatch):
+class PatientWorkers(workers.Workers):
+    """Its calls wait for the start of a worker, so that this process cannot finish the work first."""
+
+    def __init__(self):
+        super().__init__()
+        self.has_tried = threading.Event()
+
+    def _start_worker(self, function):
+        super()._start_worker(function)
+        self.has_tried.set()
+
+    def _call_where_free(self, function, batch):
+        assert self.has_tried.wait(60)
+        return super()._call_where_free(function, batch)
+
+
+@pytest.fixture
+def useful_workers(monkeypatch):
+    """The worker processes that have sent back a result. The work of any other is silently done here."""
+    useful, ask = set(), workers._Worker.ask
+
+    def ask_and_note(worker, question):
+        succeeded, result = ask(worker, question)
+        if result:
+            useful.add(worker)
+        return succeeded, result
+
+    monkeypatch.setattr(workers._Worker, "ask", ask_and_note)
+    monkeypatch.setattr(batches, "Workers", PatientWorkers)
+    return useful
+
+
+def test_other_processes_count_as_this_one_does(monkeypatch, useful_workers):
     sources = [f"Ann met Bob {n} times. Bob left. It rained {n % 7} days." for n in range(1000)]
     outputs, references = [source[:25] for source in sources], [[source[8:]] for source in sources]
     expected = score(outputs, references, sources)
@@ -188,6 +225,7 @@ def test_other_processes_count_as_this_one_does(monkeypatch):
     monkeypatch.setattr(batches, "_FEWEST_FOR_WORKERS", 0)
     monkeypatch.setattr(batches, "_BATCH_SIZE", 30)
     assert score(outputs, references, sources) == expected
+    assert len(useful_workers) == 2  # One counted for the scores, and one for the faults.
 
 
 @pytest.mark.parametrize(
