@@ -4,11 +4,13 @@ ROUGE-1, -2 and -L are counted here, many times faster than in rouge-score. The 
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, lru_cache
 from itertools import pairwise
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple
+
+from rapidfuzz.distance import LCSseq
 
 from pgn_fairseq.scoring.units import given_references, split_words
 from pgn_fairseq.text.lines import from_line
@@ -32,10 +34,10 @@ def rouge_f1(output: str, references: list[str]) -> Rouge:
     words = _stems(output)
     unigrams, bigrams = Counter(words), Counter(pairwise(words))
     scores = [
-        (
-            _f1((reference.unigrams & unigrams).total(), len(words), reference.length),
-            _f1((reference.bigrams & bigrams).total(), len(words) - 1, reference.length - 1),
-            _f1(reference.common_subsequence(words), len(words), reference.length),
+        Rouge(
+            _f1((reference.unigrams & unigrams).total(), len(words), len(reference.words)),
+            _f1((reference.bigrams & bigrams).total(), len(words) - 1, len(reference.words) - 1),
+            _f1(LCSseq.similarity(reference.words, words), len(words), len(reference.words)),
         )
         for reference in map(_Reference, given_references(references))
     ]
@@ -59,24 +61,9 @@ def all_rouge_scores(output: str, references: list[str]) -> dict[str, float]:
 @lru_cache(maxsize=2**11)  # Tuning scores many outputs against each reference.
 class _Reference:
     def __init__(self, text: str) -> None:
-        words = _stems(text)
-        self.length = len(words)
-        self.unigrams = Counter(words)
-        self.bigrams = Counter(pairwise(words))
-        self._places: dict[str, int] = {}  # For each word, a bit mask of its positions.
-        for place, word in enumerate(words):
-            self._places[word] = self._places.get(word, 0) | 1 << place
-
-    def common_subsequence(self, words: Sequence[str]) -> int:
-        """The length of the longest common subsequence, by the bit-parallel algorithm.
-
-        One integer holds a row of the usual table, with a zero bit wherever the row's value rises.
-        """
-        row = ones = (1 << self.length) - 1
-        for word in words:
-            if matches := row & self._places.get(word, 0):
-                row = ((row + matches) | (row - matches)) & ones
-        return self.length - row.bit_count()
+        self.words = _stems(text)
+        self.unigrams = Counter(self.words)
+        self.bigrams = Counter(pairwise(self.words))
 
 
 def _f1(shared: int, in_output: int, in_reference: int) -> float:
