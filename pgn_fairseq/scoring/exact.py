@@ -15,9 +15,10 @@ from pgn_fairseq.text.lines import from_line
 _JSON_SHARE = 0.9  # A few broken references do not make a corpus one of plain text.
 
 
-def are_json(references: list[list[str]]) -> bool:
-    parsed = [_parsed(text) for group in references for text in given_references(group)]
-    return sum(value is not None for value in parsed) >= _JSON_SHARE * len(parsed)
+def need_json_scores(references: list[list[str]]) -> bool:
+    """Lists count too. `data.defaults.job.are_json` asks for objects, since a model writes only those."""
+    texts = [text for group in references for text in given_references(group)]
+    return sum(map(is_valid_json, texts)) >= _JSON_SHARE * len(texts)
 
 
 def is_exact(output: str, references: list[str], lowercase: bool = False) -> bool:
@@ -26,7 +27,7 @@ def is_exact(output: str, references: list[str], lowercase: bool = False) -> boo
     if written in wanted:
         return True
     value = _parsed(written)
-    return value is not None and _canonical(value) in (_canonical(_parsed(text)) for text in wanted)
+    return value is not None and value in map(_parsed, wanted)
 
 
 def character_errors(output: str, references: list[str], lowercase: bool = False) -> tuple[int, int]:
@@ -65,8 +66,8 @@ def _parsed(text: str) -> dict[str, Any] | list[Any] | None:
         return json.loads(
             text,
             object_pairs_hook=_object,
-            parse_int=Decimal,
-            parse_float=Decimal,
+            parse_int=_number,
+            parse_float=_number,
             parse_constant=_refuse_constant,
         )
     except (ValueError, RecursionError, ArithmeticError):
@@ -79,17 +80,13 @@ def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(members)
 
 
+def _number(text: str) -> tuple[Decimal]:
+    """A number is wrapped, since Python would take a bare 1 as equal to true."""
+    return (Decimal(text),)
+
+
 def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not JSON")
-
-
-def _canonical(value: Any) -> object:
-    """Pair each innermost value with its type, since Python would take true as equal to 1."""
-    if isinstance(value, dict):
-        return {key: _canonical(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_canonical, value))
-    return type(value), value
 
 
 def _fields(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], object]]:
@@ -100,5 +97,7 @@ def _fields(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
     elif value and isinstance(value, list):
         for item in value:
             yield from _fields(item, keys)
+    elif isinstance(value, dict | list):
+        yield keys, type(value)  # An empty container cannot be hashed, so its type stands for it.
     else:
-        yield keys, str(value) if isinstance(value, dict | list) else _canonical(value)
+        yield keys, value

@@ -33,7 +33,7 @@ def measure(
     systems: list[list[str]], references: list[list[str]], lowercase: bool
 ) -> list[dict[str, Measure]]:
     """All scores of each system, given each one's outputs for the same references."""
-    counter = _ExampleCounter(bleu.bleu_tokenizer(references), lowercase, exact.are_json(references))
+    counter = _ExampleCounter(bleu.bleu_tokenizer(references), lowercase, exact.need_json_scores(references))
     by_example = for_each_example(counter, list(zip(zip(*systems, strict=True), references, strict=True)))
     definitions = _definitions(counter, references)
     return [
@@ -48,7 +48,7 @@ class _ExampleCounter:
 
     bleu_tokenizer: str
     lowercase: bool
-    are_json: bool
+    scores_json: bool
 
     def sacrebleu_metrics(self) -> dict[str, "Metric"]:
         return {
@@ -71,7 +71,7 @@ class _ExampleCounter:
         }
         rows["exact"] = exact.is_exact(output, references, self.lowercase), 1
         rows["cer"] = exact.character_errors(output, references, self.lowercase)
-        if self.are_json:
+        if self.scores_json:
             rows["valid_json"] = exact.is_valid_json(output), 1
             rows["field_f1"] = exact.field_counts(output, references, self.lowercase)
         return rows
@@ -90,7 +90,7 @@ def _definitions(counter: _ExampleCounter, references: list[list[str]]) -> dict[
     case = "in any case" if counter.lowercase else "case counts"
     definitions["exact"] = _percentage, case
     definitions["cer"] = _percentage, f"edits in 100 characters of reference, at most 100; {case}"
-    if counter.are_json:
+    if counter.scores_json:
         definitions["exact"] = _percentage, f"{case}; spacing and the order of keys do not count"
         definitions["valid_json"] = _percentage, "with no key twice"
         definitions["field_f1"] = _percentage, f"keys with their values; {case}"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pgn_fairseq.scoring.baseline import LEAD3, Baseline, best_baseline
 from pgn_fairseq.scoring.batches import for_each_example
 from pgn_fairseq.scoring.bootstrap import bootstrap_intervals, rate
-from pgn_fairseq.scoring.exact import are_json
+from pgn_fairseq.scoring.exact import need_json_scores
 from pgn_fairseq.scoring.faults import FaultFinder
 from pgn_fairseq.scoring.job_metric import JobMetric
 from pgn_fairseq.scoring.measures import Measure, check_aligned, measure
@@ -34,7 +34,7 @@ def score(
     check_aligned(outputs, references, sources)
     baseline = None
     if sources is not None:
-        metric = JobMetric(EXACT if are_json(references) else SUMMARY, references, lowercase)
+        metric = JobMetric(EXACT if need_json_scores(references) else SUMMARY, references, lowercase)
         baseline = best_baseline(sources, references, metric)
     return score_beside(baseline, outputs, references, sources, lowercase).report
 

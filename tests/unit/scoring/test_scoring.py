@@ -153,6 +153,24 @@ def test_empty_texts_score_zero():
     assert [report[key] for key in (*ROUGE_KEYS, "bleu", "chrf")] == [0] * 6
 
 
+@pytest.mark.parametrize(
+    ("output", "reference", "exact", "field_f1"),
+    [
+        ("[1.0, 2]", "[1,2]", 100, 100),
+        ("[2, 1]", "[1, 2]", 0, 100),
+        ("[true, false]", "[1, 0]", 0, 0),
+        ('["1", "{}", []]', "[1, {}, []]", 0, 100 / 3),
+    ],
+)
+def test_json_lists_are_scored_by_their_values_and_types(output, reference, exact, field_f1):
+    report = score([output], [[reference]])
+    assert (report["valid_json"], report["exact"], report["field_f1"]) == (
+        100,
+        exact,
+        pytest.approx(field_f1),
+    )
+
+
 def test_interval_of_a_mean_is_about_two_standard_errors():
     standard_error = 0.5 / 400**0.5
     expected = (0.5 - 1.96 * standard_error, 0.5 + 1.96 * standard_error)
