@@ -7,15 +7,14 @@ sacrebleu has no public call for such counts. The private ones used here are the
 from collections.abc import Sequence
 from copy import copy
 from functools import cache
-from typing import TYPE_CHECKING
 
 import regex
+from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.metrics.base import Metric
 
-from pgn_fairseq.scoring.units import UNSPACED, given_references, split_words
+from pgn_fairseq.scoring.units import given_references, split_words
 from pgn_fairseq.text.lines import from_line
-
-if TYPE_CHECKING:
-    from sacrebleu.metrics.base import Metric
+from pgn_fairseq.text.segmentation import UNSPACED
 
 # An English text that quotes a Chinese name stays below this share of its words; Chinese text
 # full of Latin terms stays above it.
@@ -33,27 +32,23 @@ def bleu_tokenizer(references: list[list[str]]) -> str:
 
 
 @cache
-def bleu_metric(tokenizer: str, lowercase: bool = False) -> "Metric":
-    from sacrebleu.metrics import BLEU
-
+def bleu_metric(tokenizer: str, lowercase: bool = False) -> Metric:
     return BLEU(tokenize=tokenizer, lowercase=lowercase, force=True)
 
 
 @cache
-def chrf_metric(lowercase: bool = False) -> "Metric":
-    from sacrebleu.metrics import CHRF
-
+def chrf_metric(lowercase: bool = False) -> Metric:
     return CHRF(lowercase=lowercase)
 
 
-def signature(metric: "Metric", references: list[list[str]]) -> str:
+def signature(metric: Metric, references: list[list[str]]) -> str:
     counts = {len(given_references(group)) for group in references}
     described = copy(metric)
     described.num_refs = counts.pop() if len(counts) == 1 else -1  # sacrebleu prints -1 as "var".
     return f"sacrebleu {described.get_signature()}"
 
 
-def statistics_of_outputs(metric: "Metric", outputs: Sequence[str], references: list[str]) -> list[list[int]]:
+def statistics_of_outputs(metric: Metric, outputs: Sequence[str], references: list[str]) -> list[list[int]]:
     """One row of counts for each of several outputs of one example. Its references are read only once."""
     texts = [metric._preprocess_segment(_flat(text)) for text in given_references(references)]
     ngrams = metric._extract_reference_info(texts)
@@ -63,13 +58,13 @@ def statistics_of_outputs(metric: "Metric", outputs: Sequence[str], references: 
     ]
 
 
-def example_statistics(metric: "Metric", outputs: list[str], references: list[list[str]]) -> list[list[int]]:
+def example_statistics(metric: Metric, outputs: list[str], references: list[list[str]]) -> list[list[int]]:
     """One row of counts for each example."""
     examples = zip(outputs, references, strict=True)
     return [statistics_of_outputs(metric, [output], group)[0] for output, group in examples]
 
 
-def score_from_statistics(metric: "Metric", totals: Sequence[float]) -> float:
+def score_from_statistics(metric: Metric, totals: Sequence[float]) -> float:
     return float(metric._compute_score_from_stats([int(total) for total in totals]).score)
 
 

@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+from sacrebleu.metrics.base import Metric
 
 from pgn_fairseq import __version__
 from pgn_fairseq.errors import PgnError
@@ -12,9 +14,6 @@ from pgn_fairseq.scoring import bleu, exact
 from pgn_fairseq.scoring.batches import for_each_example
 from pgn_fairseq.scoring.bootstrap import FromTotals, Rows, rate
 from pgn_fairseq.scoring.rouge import ROUGE_KEYS, all_rouge_scores
-
-if TYPE_CHECKING:
-    from sacrebleu.metrics.base import Metric
 
 LOWER_IS_BETTER = frozenset({"cer"})
 
@@ -50,7 +49,7 @@ class _ExampleCounter:
     lowercase: bool
     scores_json: bool
 
-    def sacrebleu_metrics(self) -> dict[str, "Metric"]:
+    def sacrebleu_metrics(self) -> dict[str, Metric]:
         return {
             "bleu": bleu.bleu_metric(self.bleu_tokenizer, self.lowercase),
             "chrf": bleu.chrf_metric(self.lowercase),

@@ -1,4 +1,4 @@
-"""What scores count as a word and as a sentence, in any script."""
+"""What scores count as a word, in any script, and as a reference."""
 
 import re
 import unicodedata
