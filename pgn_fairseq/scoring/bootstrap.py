@@ -10,24 +10,20 @@ Rows = Sequence[Sequence[float]]
 FromTotals = Callable[[list[float]], float]
 
 
-def bootstrap_intervals(scores: Sequence[tuple[Rows, FromTotals]]) -> list[tuple[float, float]]:
-    """The interval of each score, given its rows, one for each example, and its function of their sums.
+def bootstrap_interval(rows: Rows, score: FromTotals) -> tuple[float, float]:
+    """The interval of a score, given its rows, one for each example, and its function of their sums.
 
-    The seed is fixed, so the same input gives the same intervals.
+    The seed is fixed, so the same input gives the same interval.
     """
-    tables = [np.asarray(rows, dtype=np.float64) for rows, _ in scores]
+    table = np.asarray(rows, dtype=np.float64)
     rng = np.random.default_rng(0)
-    count = len(tables[0])
+    count = len(table)
     samples = []
     for _ in range(RESAMPLES):
         times_drawn = np.bincount(rng.integers(count, size=count), minlength=count).astype(np.float64)
-        totals = [(times_drawn @ table).tolist() for table in tables]
-        samples.append([score(sums) for (_, score), sums in zip(scores, totals, strict=True)])
-    return [(low, high) for low, high in np.percentile(samples, [2.5, 97.5], axis=0).T.tolist()]
-
-
-def bootstrap_interval(rows: Rows, score: FromTotals) -> tuple[float, float]:
-    return bootstrap_intervals([(rows, score)])[0]
+        samples.append(score((times_drawn @ table).tolist()))
+    low, high = np.percentile(samples, [2.5, 97.5]).tolist()
+    return low, high
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float]:

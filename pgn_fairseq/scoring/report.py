@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pgn_fairseq.scoring.baseline import LEAD3, Baseline, best_baseline
 from pgn_fairseq.scoring.batches import for_each_example
-from pgn_fairseq.scoring.bootstrap import bootstrap_intervals, rate
+from pgn_fairseq.scoring.bootstrap import bootstrap_interval, rate
 from pgn_fairseq.scoring.exact import need_json_scores
 from pgn_fairseq.scoring.faults import FaultFinder
 from pgn_fairseq.scoring.job_metric import JobMetric
@@ -54,8 +54,9 @@ def score_beside(
             systems.append(list(map(LEAD3.output, sources)))
     measures, *of_baselines = measure(systems, references, lowercase)
     report: dict[str, Any] = _values(measures)
-    intervals = bootstrap_intervals([(measured.rows, measured.from_totals) for measured in measures.values()])
-    report["intervals"] = dict(zip(measures, intervals, strict=True))
+    report["intervals"] = {
+        key: bootstrap_interval(measured.rows, measured.from_totals) for key, measured in measures.items()
+    }
     report["settings"] = {key: measured.settings for key, measured in measures.items()}
     report["examples"] = len(outputs)
     report |= _wording(outputs, list(map(given_references, references)), sources)
