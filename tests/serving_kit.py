@@ -118,5 +118,5 @@ def outputs(answer):
     return [result["text"] for result in body["results"]]
 
 
-def until_in_hand(port, count):
+def until_in_flight(port, count):
     until(lambda: ask(port, None, "/health")[1]["requests"] == count)

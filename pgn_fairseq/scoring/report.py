@@ -18,7 +18,9 @@ from pgn_fairseq.settings.jobs import EXACT, SUMMARY
 NGRAM_SIZES = (1, 2, 3, 4)
 
 
-class Scored(NamedTuple):
+class ReportWithMeasures(NamedTuple):
+    """A report, and each example's counts behind it, from which a paired test can be made."""
+
     report: dict[str, Any]
     measures: dict[str, Measure]
     baseline_measures: dict[str, Measure]  # Empty without a baseline.
@@ -45,7 +47,7 @@ def score_beside(
     references: list[list[str]],
     sources: list[str] | None,
     lowercase: bool,
-) -> Scored:
+) -> ReportWithMeasures:
     """`score`, for a caller that knows the job and the training pairs, and so has found a better baseline."""
     systems = [outputs]
     if baseline and sources:
@@ -61,10 +63,10 @@ def score_beside(
     report["examples"] = len(outputs)
     report |= _wording(outputs, list(map(given_references, references)), sources)
     if not baseline or not of_baselines:
-        return Scored(report, measures, {})
+        return ReportWithMeasures(report, measures, {})
     report["baseline"] = {"name": baseline.name, **_values(of_baselines[0])}
     report["lead3"] = _values(of_baselines[-1])
-    return Scored(report, measures, of_baselines[0])
+    return ReportWithMeasures(report, measures, of_baselines[0])
 
 
 def _values(measures: dict[str, Measure]) -> dict[str, float]:

@@ -12,9 +12,13 @@ def asset(package: str, name: str) -> str:
 
 
 def render_document(
-    title: str, body: str, styles: Sequence[str] = (), scripts: Sequence[str] = (), calls_home: bool = False
+    title: str,
+    body: str,
+    styles: Sequence[str] = (),
+    scripts: Sequence[str] = (),
+    may_call_server: bool = False,
 ) -> str:
-    """`styles` and `scripts` come after page.css and page.js. `calls_home` allows calls to the server."""
+    """`styles` and `scripts` come after page.css and page.js."""
     style = "\n".join([asset(__package__, "page.css"), *styles])
     script = "\n".join([asset(__package__, "page.js"), *scripts])
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -22,7 +26,7 @@ def render_document(
     policy = (
         f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'"
     )
-    if calls_home:
+    if may_call_server:
         policy += "; connect-src 'self'"
     return f"""<!DOCTYPE html>
 <html lang="en">

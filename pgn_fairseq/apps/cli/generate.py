@@ -81,7 +81,7 @@ def run(args: argparse.Namespace) -> None:
         _write_table(args, table, results)
         return
     if form == "text":
-        results = _with_warnings_told(results)
+        results = _with_warnings_logged(results)
     with output_stream(args, Kind.TEXT) as stream:
         for result in results:
             print(_as_json(result) if form == "json" else to_line(result.text), file=stream, flush=True)
@@ -141,7 +141,7 @@ def _with_progress(results: Iterator["Result"], table: Table) -> Iterator["Resul
     yield from tqdm(results, total=total, unit=" texts", leave=False, smoothing=0)
 
 
-def _with_warnings_told(results: Iterator["Result"]) -> Iterator["Result"]:
+def _with_warnings_logged(results: Iterator["Result"]) -> Iterator["Result"]:
     """Yield the same results, naming the first inputs with each warning, and any larger total at the end."""
     counts: defaultdict[str, int] = defaultdict(int)
     for number, result in enumerate(results, 1):

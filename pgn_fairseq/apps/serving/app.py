@@ -16,7 +16,7 @@ from pgn_fairseq import __version__
 from pgn_fairseq.apps.serving import messages
 from pgn_fairseq.apps.serving.gate import Gate, refusal
 from pgn_fairseq.apps.serving.home import Home, render_home
-from pgn_fairseq.apps.serving.in_hand import RequestsInHand
+from pgn_fairseq.apps.serving.in_flight import RequestsInFlight
 from pgn_fairseq.apps.serving.request_limits import Limits
 from pgn_fairseq.apps.serving.request_queue import NoTurn, RequestQueue
 from pgn_fairseq.decoding.model import Model, Result
@@ -50,7 +50,7 @@ def create_app(
     home = home or Home()
     model.token_search.settings(**default_settings)  # A bad flag then fails once, at start-up.
     queue = RequestQueue(model, limits)
-    in_hand = RequestsInHand(limits.max_requests)
+    in_flight = RequestsInFlight(limits.max_requests)
     fields = model.source_fields
     generate_request = messages.generate_request_type(limits, fields, home.sample(fields))
     most_typed_characters = min(limits.max_text_characters, limits.max_request_characters)
@@ -68,7 +68,7 @@ def create_app(
         servers=[{"url": "."}],
         redirect_slashes=False,
     )
-    app.state.queue, app.state.in_hand = queue, in_hand
+    app.state.queue, app.state.in_flight = queue, in_flight
     app.add_middleware(Gate, limits, hosts)
     _add_refusals(app, limits)
 
@@ -76,7 +76,9 @@ def create_app(
     async def generate(body: generate_request, request: Request) -> messages.Results:  # type: ignore[valid-type]
         """An output for each text."""
         texts, nbest, given = messages.unpack(body, limits)
-        results = await in_hand.answer(request, lambda: queue.results(texts, nbest, default_settings | given))
+        results = await in_flight.answer(
+            request, lambda: queue.results(texts, nbest, default_settings | given)
+        )
         return messages.Results(results=[_as_message(result) for result in results])
 
     @app.post("/view", include_in_schema=False)
@@ -85,12 +87,12 @@ def create_app(
             trace = await queue.trace(vars(body)["text"], default_settings)
             return await asyncio.to_thread(render_example, trace)
 
-        return HTMLResponse(await in_hand.answer(request, traced_example))
+        return HTMLResponse(await in_flight.answer(request, traced_example))
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
         """Answers also under overload, and states the load and the limits."""
-        return {"status": "ok", "version": __version__, "requests": len(in_hand), "limits": asdict(limits)}
+        return {"status": "ok", "version": __version__, "requests": len(in_flight), "limits": asdict(limits)}
 
     @app.get("/", include_in_schema=False)
     async def show_home() -> HTMLResponse:

@@ -73,7 +73,7 @@ def render_home(home: Home, source_fields: Sequence[str], most_characters: int) 
         body,
         styles=[asset(__package__, "home.css")],
         scripts=[asset(__package__, "home.js")],
-        calls_home=True,
+        may_call_server=True,
     )
 
 

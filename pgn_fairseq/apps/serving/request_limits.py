@@ -14,10 +14,10 @@ class Limits:
     max_parts: int = field(default=512, metadata={"help": "parts that sentences_at_once cuts a request into"})
     max_beam: int = field(default=16, metadata={"help": "beam and nbest that a request may ask for"})
     max_output_tokens: int = field(default=512, metadata={"help": "output length that a request may ask for"})
-    max_requests: int = field(default=128, metadata={"help": "requests in hand; one more gets a 503"})
+    max_requests: int = field(default=128, metadata={"help": "requests in flight; one more gets a 503"})
     max_wait_seconds: int = field(
         default=30,
-        metadata={"help": "wait for a client, for a first turn, and for the requests in hand at a stop"},
+        metadata={"help": "wait for a client, for a first turn, and for the requests in flight at a stop"},
     )
 
     def __post_init__(self) -> None:

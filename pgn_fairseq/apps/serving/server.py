@@ -62,8 +62,8 @@ class Server(uvicorn.Server):
             listener.listen(socket.SOMAXCONN)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        in_hand = self.app.state.in_hand
-        asyncio.get_running_loop().call_later(self._limits.max_wait_seconds, in_hand.stop)
+        in_flight = self.app.state.in_flight
+        asyncio.get_running_loop().call_later(self._limits.max_wait_seconds, in_flight.stop)
         await super().shutdown(sockets)
         # A second Ctrl-C skips the waiting. Requests that asyncio had to cancel would each log a traceback.
         for connection in list(self.server_state.connections):

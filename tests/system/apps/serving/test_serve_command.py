@@ -14,7 +14,7 @@ import pytest
 from browsing import DESK, MARKUP, PHONE, fits_the_width, uncovered
 from commands import start
 from places import ROOT
-from serving_kit import PATIENCE, Watched, ask, outputs, receive, send, serving, until, until_in_hand
+from serving_kit import PATIENCE, Watched, ask, outputs, receive, send, serving, until, until_in_flight
 
 import pgn_fairseq
 from pgn_fairseq.apps.serving.home import SAMPLE_TEXT, Home
@@ -45,12 +45,12 @@ def test_it_answers_as_the_model_does_with_its_flags_and_finishes_a_request_on_s
     with command(f"{EXPORTED} --beam 3 --prefix Today", tmp_path) as (server, port):
         assert ask(port, {"texts": texts, "beam": 0})[1]["detail"].startswith("--beam is 0")
         body = json.dumps({"texts": texts, "beam": 2}).encode()
-        in_hand = send(port, body[:5], Content_Length=str(len(body)))
+        in_flight = send(port, body[:5], Content_Length=str(len(body)))
         assert ask(port, None, "/health")[0] == 200
         server.terminate()
         until(lambda: refuses_connections(port))
-        in_hand.send(body[5:])
-        assert outputs(receive(in_hand)) == expected
+        in_flight.send(body[5:])
+        assert outputs(receive(in_flight)) == expected
         server.join(PATIENCE)
         assert server.exitcode == 0
 
@@ -60,7 +60,7 @@ def test_it_stops_in_the_middle_of_a_call_that_would_take_hours(tmp_path, stop, 
     endless = "--beam 1000 --min-len 100000 --no-repeat-ngram-size 0 --from-source none"
     with command(f"{EXPORTED} {endless}", tmp_path) as (server, port):
         with closing(send(port, {"texts": ["Ann ran."]})):
-            until_in_hand(port, 1)
+            until_in_flight(port, 1)
             assert outputs(ask(port, {"texts": ["Bo sat."], "beam": 1, "min_len": 1, "max_len_b": 5}))
         os.kill(server.pid, stop)
         server.join(PATIENCE)

@@ -2,7 +2,7 @@
 
 import pytest
 from places import ROOT
-from serving_kit import HEAVY, Watched, ask, outputs, receive, send, serving, until, until_in_hand
+from serving_kit import HEAVY, Watched, ask, outputs, receive, send, serving, until, until_in_flight
 
 import pgn_fairseq
 from pgn_fairseq.apps.serving import request_queue
@@ -51,7 +51,7 @@ def test_waiting_texts_share_a_call_unless_their_settings_differ_or_one_is_refus
         asked = [(["a", "b"], 1), (["c"], 2), (["gone"], 1), (["d"], 1), (["bad"], 2)]
         ab, c, gone, d, bad = send_in_order(port, queued, [{"texts": t, "beam": beam} for t, beam in asked])
         gone.close()
-        until_in_hand(port, 5)
+        until_in_flight(port, 5)
         model.go.set()
         assert [outputs(receive(client)) for client in (held, ab, c, d)] == [
             ["hold"],
@@ -71,10 +71,10 @@ def test_waiting_texts_share_a_call_unless_their_settings_differ_or_one_is_refus
 def test_abandoned_work_stops_after_the_call_that_has_begun(body):
     with serving(model := Watched()) as port:
         clients = [hold(port, model, body | HEAVY), send(port, body | HEAVY)]
-        until_in_hand(port, 2)
+        until_in_flight(port, 2)
         for client in clients:
             client.close()
-        until_in_hand(port, 0)
+        until_in_flight(port, 0)
         model.go.set()
         assert outputs(ask(port, {"texts": ["next"], **HEAVY})) == ["next"]
     assert [len(call) for call in model.calls] == [1, 1]
@@ -137,7 +137,7 @@ def test_cutting_a_request_into_calls_changes_no_result(monkeypatch, queued):
 def test_overload_gets_a_503_while_health_shows_the_load_and_then_passes():
     with serving(model := Watched(), max_requests=2) as port:
         held = [send(port, {"texts": ["hold"]}) for _ in range(2)]
-        until_in_hand(port, 2)
+        until_in_flight(port, 2)
         response = send(port, {"texts": ["a"]}).getresponse()
         assert (response.status, response.getheader("Retry-After")) == (503, "1")
         model.go.set()

@@ -14,7 +14,7 @@ Answer = TypeVar("Answer")
 _STOPPING = "the server is stopping. Try again shortly."
 
 
-class RequestsInHand:
+class RequestsInFlight:
     def __init__(self, max_requests: int) -> None:
         self._max_requests = max_requests
         self._tasks: set[asyncio.Task[Any]] = set()
