@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 from echo import EchoBackend, echo
 
 from pgn_fairseq.apps.serving.app import create_app
-from pgn_fairseq.apps.serving.hosts import allowed_names
+from pgn_fairseq.apps.serving.gate import allowed_names
 from pgn_fairseq.apps.serving.request_limits import Limits
 from pgn_fairseq.apps.serving.server import Server, listen
 from pgn_fairseq.decoding.model import Model

@@ -1,21 +1,29 @@
 """All scores in one form: counts for each example, and a function of their sums."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 from sacrebleu.metrics.base import Metric
 
 from pgn_fairseq import __version__
 from pgn_fairseq.errors import PgnError
+from pgn_fairseq.hardware import usable_cores
 from pgn_fairseq.scoring import bleu, exact
-from pgn_fairseq.scoring.batches import for_each_example
 from pgn_fairseq.scoring.bootstrap import FromTotals, Rows, rate
 from pgn_fairseq.scoring.rouge import ROUGE_KEYS, all_rouge_scores
+from pgn_fairseq.workers import Workers
+
+Example = TypeVar("Example")
+Counts = TypeVar("Counts")
 
 LOWER_IS_BETTER = frozenset({"cer"})
+_BATCH_SIZE = 500
+_MOST_PROCESSES = 8
+_FEWEST_FOR_WORKERS = 5000  # Fewer examples are scored before a worker has imported its libraries.
 
 
 class Measure(NamedTuple):
@@ -111,3 +119,17 @@ def check_aligned(outputs: list[str], references: list[list[str]], sources: list
             raise PgnError(f"there are {len(outputs)} outputs, but {name} for {len(texts)}.")
     if any(isinstance(group, str) for group in references):
         raise PgnError("give a list of references for each output, even if there is one: [[text], ...].")
+
+
+def for_each_example(count: Callable[[Example], Counts], examples: Sequence[Example]) -> list[Counts]:
+    """Count on all cores. `count` may be sent to another process, so pickle must be able to store it."""
+    if len(examples) < _FEWEST_FOR_WORKERS:
+        return list(map(count, examples))
+    batches = [examples[start : start + _BATCH_SIZE] for start in range(0, len(examples), _BATCH_SIZE)]
+    workers: Workers[list[Counts]] = Workers()
+    results = workers.map(partial(_count_batch, count), batches, min(usable_cores(), _MOST_PROCESSES))
+    return list(chain.from_iterable(results))
+
+
+def _count_batch(count: Callable[[Example], Counts], batch: Sequence[Example]) -> list[Counts]:
+    return list(map(count, batch))

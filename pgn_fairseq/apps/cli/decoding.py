@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from pgn_fairseq.apps.cli.search_flags import add_search_arguments
-from pgn_fairseq.apps.cli.table_flags import add_header_argument, log
+from pgn_fairseq.apps.cli.flags import add_header_argument, add_search_arguments, log
 from pgn_fairseq.data.tables.reading import open_table, text_of
 from pgn_fairseq.data.tables.selection import SOURCE, Field, Selection
 from pgn_fairseq.data.tables.streams import STDIN, Input

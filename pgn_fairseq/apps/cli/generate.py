@@ -18,8 +18,7 @@ from pgn_fairseq.apps.cli.decoding import (
     output_stream,
     source_selection,
 )
-from pgn_fairseq.apps.cli.search_flags import search_settings
-from pgn_fairseq.apps.cli.table_flags import log
+from pgn_fairseq.apps.cli.flags import log, search_settings
 from pgn_fairseq.data.tables.formats import FORMATS
 from pgn_fairseq.data.tables.reading import open_table, text_of
 from pgn_fairseq.data.tables.streams import STDIN, Input, format_suffix

@@ -5,7 +5,7 @@ import logging
 from dataclasses import fields
 
 from pgn_fairseq import load
-from pgn_fairseq.apps.cli.search_flags import add_search_arguments, search_settings
+from pgn_fairseq.apps.cli.flags import add_search_arguments, search_settings
 from pgn_fairseq.apps.serving.home import Home, model_name
 from pgn_fairseq.apps.serving.request_limits import Limits
 from pgn_fairseq.errors import PgnError

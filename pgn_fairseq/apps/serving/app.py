@@ -14,9 +14,8 @@ from starlette.exceptions import HTTPException
 
 from pgn_fairseq import __version__
 from pgn_fairseq.apps.serving import messages
-from pgn_fairseq.apps.serving.gate import Gate, refusal
+from pgn_fairseq.apps.serving.gate import Gate, RequestsInFlight, refusal
 from pgn_fairseq.apps.serving.home import Home, render_home
-from pgn_fairseq.apps.serving.in_flight import RequestsInFlight
 from pgn_fairseq.apps.serving.request_limits import Limits
 from pgn_fairseq.apps.serving.request_queue import NoTurn, RequestQueue
 from pgn_fairseq.decoding.model import Model, Result

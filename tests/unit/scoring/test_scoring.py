@@ -13,7 +13,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from pgn_fairseq import workers
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.scoring import batches
+from pgn_fairseq.scoring import measures
 from pgn_fairseq.scoring.baseline import LEAD3
 from pgn_fairseq.scoring.bleu import bleu_from_statistics, bleu_statistics, bleu_tokenizer
 from pgn_fairseq.scoring.bootstrap import mean_interval
@@ -231,7 +231,7 @@ def useful_workers(monkeypatch):
         return succeeded, result
 
     monkeypatch.setattr(workers._Worker, "ask", ask_and_note)
-    monkeypatch.setattr(batches, "Workers", PatientWorkers)
+    monkeypatch.setattr(measures, "Workers", PatientWorkers)
     return useful
 
 
@@ -240,8 +240,8 @@ def test_other_processes_count_as_this_one_does(monkeypatch, useful_workers):
     outputs, references = [source[:25] for source in sources], [[source[8:]] for source in sources]
     expected = score(outputs, references, sources)
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    monkeypatch.setattr(batches, "_FEWEST_FOR_WORKERS", 0)
-    monkeypatch.setattr(batches, "_BATCH_SIZE", 30)
+    monkeypatch.setattr(measures, "_FEWEST_FOR_WORKERS", 0)
+    monkeypatch.setattr(measures, "_BATCH_SIZE", 30)
     assert score(outputs, references, sources) == expected
     assert len(useful_workers) == 2  # One counted for the scores, and one for the faults.
 

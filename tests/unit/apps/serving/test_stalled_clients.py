@@ -8,8 +8,6 @@ from contextlib import ExitStack, contextmanager, suppress
 import pytest
 from serving_kit import PATIENCE, Watched, ask, outputs, receive, running, send, until
 
-from pgn_fairseq.apps.serving import connection
-
 
 def get(path):
     return f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
@@ -89,7 +87,7 @@ def test_a_connection_in_steady_use_outlives_the_limit():
 
 
 def test_stalled_clients_give_way_before_the_open_files_run_out(monkeypatch):
-    monkeypatch.setattr(connection, "most_connections", lambda: 4)
+    monkeypatch.setattr("pgn_fairseq.apps.serving.server.most_connections", lambda: 4)
     with running(model := Watched()) as server:
         held = send(server.port, {"texts": ["hold"]})
         until(lambda: model.calls)
@@ -107,7 +105,7 @@ def test_unfinished_bodies_cannot_fill_the_memory():
 
 
 def test_no_stalled_client_delays_the_stop_for_the_usual_wait(monkeypatch):
-    monkeypatch.setattr(connection, "GRACE_SECONDS", 0.2)
+    monkeypatch.setattr("pgn_fairseq.apps.serving.server.GRACE_SECONDS", 0.2)
     with (
         running(Watched(), max_wait_seconds=10 * PATIENCE) as server,
         stalled_clients(server, STALLS.values()),
