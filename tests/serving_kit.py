@@ -21,7 +21,7 @@ from pgn_fairseq.text.tokenizers.base import TextOptions
 from pgn_fairseq.text.tokenizers.word import WordTokenizer
 
 PATIENCE = 60  # Seconds, after which a test that hangs fails.
-HEAVY = {"beam": 16, "max_len_b": 512}  # With these a text is over a second of work, as the queue estimates.
+HEAVY = {"beam": 16, "max_len_b": 512}  # With these, one word is a large request, and fills a call.
 
 
 class Watched:

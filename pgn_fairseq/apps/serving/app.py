@@ -17,7 +17,7 @@ from pgn_fairseq.apps.serving import messages
 from pgn_fairseq.apps.serving.gate import Gate, RequestsInFlight, refusal
 from pgn_fairseq.apps.serving.home import Home, render_home
 from pgn_fairseq.apps.serving.request_limits import Limits
-from pgn_fairseq.apps.serving.request_queue import NoTurn, RequestQueue
+from pgn_fairseq.apps.serving.request_queue import RequestQueue
 from pgn_fairseq.decoding.model import Model, Result
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.viewer.example import render_example
@@ -69,7 +69,7 @@ def create_app(
     )
     app.state.queue, app.state.in_flight = queue, in_flight
     app.add_middleware(Gate, limits, hosts)
-    _add_refusals(app, limits)
+    _add_refusals(app)
 
     @app.post("/generate", responses=_REFUSALS)
     async def generate(body: generate_request, request: Request) -> messages.Results:  # type: ignore[valid-type]
@@ -117,7 +117,7 @@ def create_app(
     return app
 
 
-def _add_refusals(app: FastAPI, limits: Limits) -> None:
+def _add_refusals(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     async def refuse(_: Request, error: HTTPException) -> Response:
         response = refusal(error.status_code, error.detail)
@@ -131,11 +131,6 @@ def _add_refusals(app: FastAPI, limits: Limits) -> None:
     @app.exception_handler(PgnError)
     async def refuse_settings(_: Request, error: PgnError) -> Response:
         return refusal(422, messages.with_field_names(str(error)))
-
-    @app.exception_handler(NoTurn)
-    async def refuse_late(_: Request, error: NoTurn) -> Response:
-        seconds = limits.max_wait_seconds
-        return refusal(503, f"the request did not get its turn in {seconds} seconds. Try again shortly.")
 
     @app.exception_handler(Exception)
     async def admit_failure(_: Request, error: Exception) -> Response:

@@ -1,18 +1,18 @@
 """How requests share the model.
 
 A call of the model cannot be interrupted. So a request is cut into short calls, and queues again for each:
-requests take turns, and one that is cancelled makes no further call. There are three queues, called lanes,
-each with a thread of its own, so that a quick request never waits behind a slow one.
+requests take turns, and one that is cancelled makes no further call. Small requests have a queue and a thread
+of their own, so that they never wait behind a large one.
 """
 
 import asyncio
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from threading import Lock
 from typing import TypeVar
+
+from starlette.exceptions import HTTPException
 
 from pgn_fairseq.apps.serving.messages import characters
 from pgn_fairseq.apps.serving.request_limits import Limits
@@ -26,40 +26,28 @@ from pgn_fairseq.viewer.trace import Trace
 
 Item = TypeVar("Item")
 
-# The next two limits are in seconds as `_seconds` estimates them, not as measured.
-_QUICK_REQUEST_SECONDS = 1.0
-_CALL_SECONDS = 2.0  # One call of the model may hold this much work for each core.
+# The next two limits are on `_size`. They keep a call to a few seconds, even if no output ends early.
+_SMALL_REQUEST_SIZE = 5000
+_CALL_SIZE_PER_CORE = 10_000
 _CHARACTERS_READ_AT_ONCE = 20_000
 # This limits a text in several parts, whose trace grows with the square of its length.
 _MOST_TRACED_TOKENS = 2000
 
 
-class NoTurn(Exception):
-    """The request waited for longer than the limit, and none of it was decoded."""
+def _size(parts: Sequence[InputPart], search: SearchSettings) -> int:
+    """The tokens of the sources and of the longest outputs allowed, times the beam."""
+    source_lengths = [len(part.tokens) for part in parts]
+    return search.beam * sum(length + search.length_limits(length)[1] for length in source_lengths)
 
 
-def _seconds(parts: Sequence[InputPart], search: SearchSettings) -> float:
-    """Roughly how long one core decodes these parts, if each output runs to its length limit.
-
-    The figures fit an exported `pgn_gru` of the default size. A step of one hypothesis takes a microsecond
-    for each source token, 10 for each ban and 200 for the rest. The encoder takes as long as 30 steps.
-    """
-    microseconds = 0
-    for part in parts:
-        _, most_output_tokens = search.length_limits(len(part.tokens))
-        steps = search.beam * most_output_tokens + 30
-        microseconds += steps * (len(part.tokens) + 10 * len(search.ban) + 200)
-    return microseconds / 1e6
-
-
-def _groups(items: Sequence[Item], size: Callable[[Item], float], limit: float) -> Iterator[list[Item]]:
+def _groups(items: Sequence[Item], size: Callable[[Item], int], limit: int) -> Iterator[list[Item]]:
     """Group consecutive items so that their sizes add up to at most `limit`. A larger item goes alone."""
     group: list[Item] = []
-    total = 0.0
+    total = 0
     for item in items:
         if group and total + size(item) > limit:
             yield group
-            group, total = [], 0.0
+            group, total = [], 0
         group.append(item)
         total += size(item)
     if group:
@@ -76,42 +64,56 @@ class _Batch:
     answer: "Future[list[list[Decoding]]]" = field(default_factory=Future)
 
     @property
-    def seconds(self) -> float:
-        return sum(_seconds(tokenized.parts, self.search) for tokenized in self.tokenized_inputs)
+    def size(self) -> int:
+        return sum(_size(tokenized.parts, self.search) for tokenized in self.tokenized_inputs)
 
 
 def _batches(
     tokenized_inputs: Sequence[TokenizedInput], search: SearchSettings, nbest: int
 ) -> Iterator[_Batch]:
     """A text that is too much for one call is cut between its parts."""
-    limit = _CALL_SECONDS * usable_cores()
-    for group in _groups(tokenized_inputs, lambda tokenized: _seconds(tokenized.parts, search), limit):
+    limit = _CALL_SIZE_PER_CORE * usable_cores()
+    for group in _groups(tokenized_inputs, lambda tokenized: _size(tokenized.parts, search), limit):
         if len(group) > 1:
             yield _Batch(group, search, nbest)
             continue
         (tokenized,) = group
         part_search = search
-        for parts in _groups(tokenized.parts, lambda part: _seconds([part], search), limit):
+        for parts in _groups(tokenized.parts, lambda part: _size([part], search), limit):
             yield _Batch([tokenized._replace(parts=parts)], part_search, nbest)
             part_search = replace(search, prefix="")  # The prefix belongs to the start of the text only.
 
 
-class _Lane:
+async def _result(call: "Future[Item]", timeout: int | None) -> Item:
+    """Wait for a call, and cancel it if it has not begun after `timeout` seconds."""
+    answer = asyncio.wrap_future(call)
+    try:
+        await asyncio.wait([answer], timeout=timeout)
+        if call.cancel():  # This fails once the call has begun.
+            raise HTTPException(
+                503, f"the request did not get its turn in {timeout} seconds. Try again shortly."
+            )
+        return await answer
+    finally:
+        answer.cancel()  # This also cancels `call`, if that has not begun.
+
+
+class _Queue:
     """A first-in, first-out queue with one thread. Waiting batches of equal settings share a model call."""
 
     def __init__(self, model: Model) -> None:
         self.is_busy = False
         self._model = model
         self._thread = ThreadPoolExecutor(1, "decode")
-        self._waiting: deque[_Batch] = deque()
-        self._lock = Lock()  # It guards `_waiting`.
+        self._batches: list[_Batch] = []  # Only the event loop changes this, and the thread reads a copy.
 
-    def add(self, batch: _Batch) -> None:
-        """Queue a batch. Cancelling its `answer` removes the batch, unless its call has begun."""
-        with self._lock:
-            self._waiting.append(batch)
-        batch.answer.add_done_callback(lambda _: self._forget(batch))
+    async def decode(self, batch: _Batch, timeout: int | None) -> list[list[Decoding]]:
+        self._batches.append(batch)
         self.submit(lambda: self._decode(self._take()))
+        try:
+            return await _result(batch.answer, timeout)
+        finally:
+            self._batches.remove(batch)
 
     def submit(self, call: Callable[[], Item]) -> "Future[Item]":
         def run() -> Item:
@@ -123,21 +125,14 @@ class _Lane:
 
         return self._thread.submit(run)
 
-    def _forget(self, batch: _Batch) -> None:
-        with self._lock:
-            if batch in self._waiting:
-                self._waiting.remove(batch)
-
     def _take(self) -> list[_Batch]:
         """The oldest batch, and those that can share its call. An earlier call may have taken them all."""
-        with self._lock:
-            if not self._waiting:
-                return []
-            oldest = self._waiting[0]
-            alike = [b for b in self._waiting if (b.search, b.nbest) == (oldest.search, oldest.nbest)]
-            taken = next(_groups(alike, lambda batch: batch.seconds, _CALL_SECONDS * usable_cores()))
-            for batch in taken:
-                self._waiting.remove(batch)
+        waiting = [batch for batch in self._batches.copy() if not batch.answer.done()]
+        if not waiting:
+            return []
+        oldest = waiting[0]
+        alike = [batch for batch in waiting if (batch.search, batch.nbest) == (oldest.search, oldest.nbest)]
+        taken = next(_groups(alike, lambda batch: batch.size, _CALL_SIZE_PER_CORE * usable_cores()))
         return [batch for batch in taken if batch.answer.set_running_or_notify_cancel()]
 
     def _decode(self, batches: list[_Batch]) -> None:
@@ -162,27 +157,24 @@ class RequestQueue:
 
     def __init__(self, model: Model, limits: Limits) -> None:
         self._model, self._limits = model, limits
-        self._quick_requests = _Lane(model)
-        self._many_parts = _Lane(model)
-        self._slow_parts = _Lane(model)
+        self._small = _Queue(model)
+        self._large = _Queue(model)
 
     @property
     def is_decoding(self) -> bool:
-        return any(lane.is_busy for lane in (self._quick_requests, self._many_parts, self._slow_parts))
+        return self._small.is_busy or self._large.is_busy
 
     async def results(
         self, texts: Sequence[TextOrFields], nbest: int, settings: dict[str, object]
     ) -> list[Result]:
         search = self._model.token_search.settings(nbest, **settings)
         tokenized_inputs = await self._read(texts, search)
-        lane = self._lane(
-            [_seconds([part], search) for tokenized in tokenized_inputs for part in tokenized.parts]
-        )
+        queue = self._queue_for(tokenized_inputs, search)
         decodings: list[Decoding] = []
         for batch in _batches(tokenized_inputs, search, nbest):
-            lane.add(batch)
             # Only the wait for the first turn is limited: refusing a request later would waste its work.
-            for part_decodings in await self._answer(batch.answer, may_time_out=not decodings):
+            timeout = None if decodings else self._limits.max_wait_seconds
+            for part_decodings in await queue.decode(batch, timeout):
                 decodings += part_decodings
         return await asyncio.to_thread(self._assemble, tokenized_inputs, decodings, search)
 
@@ -194,8 +186,8 @@ class RequestQueue:
             raise PgnError(
                 f"it has {tokens:,} tokens, and this page can show {_MOST_TRACED_TOKENS:,}. Shorten it."
             )
-        lane = self._lane([_seconds(tokenized.parts, search)])  # The model traces all parts in one call.
-        return await self._answer(lane.submit(lambda: self._model.trace(text, **settings)), may_time_out=True)
+        call = self._queue_for([tokenized], search).submit(lambda: self._model.trace(text, **settings))
+        return await _result(call, self._limits.max_wait_seconds)
 
     async def _read(self, texts: Sequence[TextOrFields], search: SearchSettings) -> list[TokenizedInput]:
         tokenized_inputs: list[TokenizedInput] = []
@@ -214,22 +206,9 @@ class RequestQueue:
             )
         return tokenized_inputs
 
-    def _lane(self, seconds: Sequence[float]) -> _Lane:
-        """Choose a request's lane. `seconds` has an estimate for each piece that cannot be cut further."""
-        if sum(seconds) <= _QUICK_REQUEST_SECONDS:
-            return self._quick_requests
-        return self._many_parts if max(seconds) <= _CALL_SECONDS else self._slow_parts
-
-    async def _answer(self, call: "Future[Item]", may_time_out: bool) -> Item:
-        answer = asyncio.wrap_future(call)
-        try:
-            if may_time_out:
-                await asyncio.wait([answer], timeout=self._limits.max_wait_seconds)
-                if call.cancel():  # This fails once the call has begun.
-                    raise NoTurn
-            return await answer
-        finally:
-            answer.cancel()  # This also cancels `call`, if that has not begun.
+    def _queue_for(self, tokenized_inputs: Sequence[TokenizedInput], search: SearchSettings) -> _Queue:
+        size = sum(_size(tokenized.parts, search) for tokenized in tokenized_inputs)
+        return self._small if size <= _SMALL_REQUEST_SIZE else self._large
 
     def _assemble(
         self,

@@ -18,19 +18,19 @@ def one_core(monkeypatch):
 
 @pytest.fixture
 def queued(monkeypatch):
-    """The batches that have joined a lane."""
-    batches, add = [], request_queue._Lane.add
+    """The batches that have joined a queue."""
+    batches, submit = [], request_queue._Queue.submit
 
-    def add_and_note(lane, batch):
-        add(lane, batch)
-        batches.append(batch)
+    def submit_and_note(queue, call):
+        submit(queue, call)
+        batches.append(queue._batches[-1])
 
-    monkeypatch.setattr(request_queue._Lane, "add", add_and_note)
+    monkeypatch.setattr(request_queue._Queue, "submit", submit_and_note)
     return batches
 
 
 def send_in_order(port, queued, bodies):
-    """While one batch is held. Each request has joined its lane before the next is sent."""
+    """While one batch is held. Each request has joined its queue before the next is sent."""
     connections = []
     for count, body in enumerate(bodies, 1):
         connections.append(send(port, body))
@@ -90,19 +90,24 @@ def test_large_requests_take_turns(queued):
     assert model.calls[:2] == [["hold"], ["b0"]]
 
 
-def test_a_request_never_waits_behind_a_slower_kind():
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"texts": ["hold" + LONG_TEXT], **HEAVY},
+        {"texts": ["hold"], **HEAVY},
+        {"texts": ["hold"] * 64},
+        {"texts": ["hold" + " a" * 6000], "max_len_b": 5},
+    ],
+    ids=["more than a call", "a wide and long search", "many texts", "a long text"],
+)
+def test_a_small_request_never_waits_behind_large_ones(body):
     with serving(model := Watched()) as port:
-        slow = [send(port, {"texts": ["hold" + LONG_TEXT], **HEAVY}) for _ in range(3)]
-        until(lambda: model.calls)
-        assert len(outputs(ask(port, {"texts": ["a"] * 64, "beam": 16}))) == 64
-        large = [
-            hold(port, model, {"texts": ["hold"] * 3, **HEAVY}),
-            send(port, {"texts": ["a"] * 3, **HEAVY}),
-        ]
+        large = [hold(port, model, body), send(port, body), send(port, body)]
+        until_in_flight(port, 3)
         assert outputs(ask(port, {"texts": ["quick"]})) == ["quick"]
         assert send(port, {"text": "quick"}, "/view").getresponse().status == 200
         model.go.set()
-        assert [receive(client)[0] for client in slow + large] == [200] * 5
+        assert [receive(client)[0] for client in large] == [200] * 3
 
 
 def test_a_long_text_from_the_page_does_not_hold_up_others():
@@ -114,7 +119,7 @@ def test_a_long_text_from_the_page_does_not_hold_up_others():
 
 
 def test_cutting_a_request_into_calls_changes_no_result(monkeypatch, queued):
-    monkeypatch.setattr(request_queue, "_CALL_SECONDS", 0.04)
+    monkeypatch.setattr(request_queue, "_CALL_SIZE_PER_CORE", 200)
     model = pgn_fairseq.load(ROOT / "tests/fixtures/v2/exported")
     texts = [
         "Bo sat.",
