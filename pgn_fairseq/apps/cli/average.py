@@ -5,7 +5,7 @@ import argparse
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoints", nargs="+", metavar="CHECKPOINT", help="checkpoints of one run")
-    parser.add_argument("--output", "--out", required=True, help="the checkpoint to write")
+    parser.add_argument("--output", required=True, help="the checkpoint to write")
 
 
 def run(args: argparse.Namespace) -> None:

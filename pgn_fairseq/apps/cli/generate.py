@@ -44,10 +44,7 @@ _TEXTS_WORTH_A_GPU, _CHARACTERS_WORTH_A_GPU = 256, 100_000
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_decoding_arguments(parser)
     parser.add_argument(
-        "--json",
-        "--jsonl",
-        action="store_true",
-        help="write JSON Lines, with scores, confidence and warnings",
+        "--json", action="store_true", help="write JSON Lines, with scores, confidence and warnings"
     )
     parser.add_argument(
         "--nbest", type=int, default=1, help="outputs for each text, with --json (default: 1)"
