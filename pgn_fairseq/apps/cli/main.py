@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from pgn_fairseq import __version__
 from pgn_fairseq.errors import PgnError
 
-# Each command is a module of this package with `add_arguments(parser)` and `run(args)`. A module that sets
-# PASSES_FLAGS_ON gets what follows `--` as `args.passed_on`.
+# Each command is a module of this package with `add_arguments(parser)` and `run(args)`.
 COMMANDS = {
     "train": "prepare, train, tune and export in one go, and write a report on the model",
     "prepare": "turn pairs of texts into a folder for fairseq-train",
@@ -34,7 +33,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
             module = importlib.import_module(f"pgn_fairseq.apps.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-            if getattr(module, "PASSES_FLAGS_ON", False):
+            if name == "train":  # What follows `--` is passed on to fairseq-train.
                 cut = argv.index("--") if "--" in argv else len(argv)
                 command.set_defaults(passed_on=argv[cut + 1 :])
                 args, unknown = parser.parse_known_args(argv[:cut])

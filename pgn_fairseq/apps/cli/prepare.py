@@ -67,12 +67,8 @@ def run(args: argparse.Namespace) -> None:
 
     config = PrepareConfig(**{field.name: getattr(args, field.name) for field in fields(PrepareConfig)})
     paths = {split: getattr(args, split) for split in _SPLIT_HELP if getattr(args, split)}
-    prepare(paths, args.out, config, log=_print)
+    # A column's or a file's name may hold characters that the terminal's encoding lacks.
+    sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    prepare(paths, args.out, config)
     data = shlex.quote(str(args.out))
-    _print(f"\nNext: fairseq-train {data} --user-dir pgn_fairseq --arch pgn_gru --save-dir RUN")
-
-
-def _print(message: str) -> None:
-    """Escape whatever the terminal's encoding lacks, as a column's or a file's name may hold anything."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(message.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    print(f"\nNext: fairseq-train {data} --user-dir pgn_fairseq --arch pgn_gru --save-dir RUN")

@@ -10,8 +10,6 @@ from pathlib import Path
 from pgn_fairseq.apps.cli import prepare
 from pgn_fairseq.errors import PgnError
 
-PASSES_FLAGS_ON = True
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "pgn train PAIRS... --out RUN [options] [-- FLAGS FOR fairseq-train]"

@@ -17,8 +17,6 @@ MAX_SETTING_ITEMS = 100  # This limits a setting that is a list, such as `ban`.
 _MOST_FIELDS = 200
 _ERRORS_SHOWN = 3
 
-Settings = dict[str, Any]
-
 
 class OutputMessage(BaseModel):
     text: str
@@ -110,12 +108,8 @@ def generate_request_type(
         declaration = Field(None, description=setting.metadata["help"], le=upper_limits.get(setting.name))
         fields[setting.name] = _json_type(setting.type) | None, declaration
 
-    example: Any = sample
-
-    class WithExample(_Body):
-        model_config = ConfigDict(json_schema_extra={"examples": [{"texts": [example]}]})
-
-    return create_model("GenerateRequest", __base__=WithExample, **fields)
+    config = {"json_schema_extra": {"examples": [{"texts": [sample]}]}}
+    return create_model("GenerateRequest", __base__=_Body, __cls_kwargs__=config, **fields)
 
 
 def _json_type(declared: Any) -> Any:
@@ -126,7 +120,7 @@ def _json_type(declared: Any) -> Any:
     return {str: short_text, int: Annotated[int, Field(gt=-(2**63), lt=2**63)]}.get(declared, declared)
 
 
-def unpack(body: BaseModel, limits: Limits) -> tuple[list[TextOrFields], int, Settings]:
+def unpack(body: BaseModel, limits: Limits) -> tuple[list[TextOrFields], int, dict[str, Any]]:
     """The texts of a request to /generate, its `nbest`, and the search settings that it gives."""
     settings = body.model_dump(exclude_none=True)
     texts = settings.pop("texts")
