@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 from echo import EchoBackend, echo
 
 from pgn_fairseq.apps.serving.app import create_app
-from pgn_fairseq.apps.serving.hosts import allowed_names
+from pgn_fairseq.apps.serving.gate import allowed_names
 from pgn_fairseq.apps.serving.request_limits import Limits
 from pgn_fairseq.apps.serving.server import Server, listen
 from pgn_fairseq.decoding.model import Model
@@ -21,7 +21,7 @@ from pgn_fairseq.text.tokenizers.base import TextOptions
 from pgn_fairseq.text.tokenizers.word import WordTokenizer
 
 PATIENCE = 60  # Seconds, after which a test that hangs fails.
-HEAVY = {"beam": 16, "max_len_b": 512}  # With these a text is over a second of work, as the queue estimates.
+HEAVY = {"beam": 16, "max_len_b": 512}  # With these, one word is a large request, and fills a call.
 
 
 class Watched:
@@ -118,5 +118,5 @@ def outputs(answer):
     return [result["text"] for result in body["results"]]
 
 
-def until_in_hand(port, count):
+def until_in_flight(port, count):
     until(lambda: ask(port, None, "/health")[1]["requests"] == count)

@@ -1,22 +1,29 @@
 """All scores in one form: counts for each example, and a function of their sums."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import chain
+from typing import NamedTuple, TypeVar
+
+from sacrebleu.metrics.base import Metric
 
 from pgn_fairseq import __version__
 from pgn_fairseq.errors import PgnError
+from pgn_fairseq.hardware import usable_cores
 from pgn_fairseq.scoring import bleu, exact
-from pgn_fairseq.scoring.batches import for_each_example
 from pgn_fairseq.scoring.bootstrap import FromTotals, Rows, rate
 from pgn_fairseq.scoring.rouge import ROUGE_KEYS, all_rouge_scores
+from pgn_fairseq.workers import Workers
 
-if TYPE_CHECKING:
-    from sacrebleu.metrics.base import Metric
+Example = TypeVar("Example")
+Counts = TypeVar("Counts")
 
 LOWER_IS_BETTER = frozenset({"cer"})
+_BATCH_SIZE = 500
+_MOST_PROCESSES = 8
+_FEWEST_FOR_WORKERS = 5000  # Fewer examples are scored before a worker has imported its libraries.
 
 
 class Measure(NamedTuple):
@@ -33,7 +40,7 @@ def measure(
     systems: list[list[str]], references: list[list[str]], lowercase: bool
 ) -> list[dict[str, Measure]]:
     """All scores of each system, given each one's outputs for the same references."""
-    counter = _ExampleCounter(bleu.bleu_tokenizer(references), lowercase, exact.are_json(references))
+    counter = _ExampleCounter(bleu.bleu_tokenizer(references), lowercase, exact.need_json_scores(references))
     by_example = for_each_example(counter, list(zip(zip(*systems, strict=True), references, strict=True)))
     definitions = _definitions(counter, references)
     return [
@@ -48,9 +55,9 @@ class _ExampleCounter:
 
     bleu_tokenizer: str
     lowercase: bool
-    are_json: bool
+    scores_json: bool
 
-    def sacrebleu_metrics(self) -> dict[str, "Metric"]:
+    def sacrebleu_metrics(self) -> dict[str, Metric]:
         return {
             "bleu": bleu.bleu_metric(self.bleu_tokenizer, self.lowercase),
             "chrf": bleu.chrf_metric(self.lowercase),
@@ -71,7 +78,7 @@ class _ExampleCounter:
         }
         rows["exact"] = exact.is_exact(output, references, self.lowercase), 1
         rows["cer"] = exact.character_errors(output, references, self.lowercase)
-        if self.are_json:
+        if self.scores_json:
             rows["valid_json"] = exact.is_valid_json(output), 1
             rows["field_f1"] = exact.field_counts(output, references, self.lowercase)
         return rows
@@ -90,7 +97,7 @@ def _definitions(counter: _ExampleCounter, references: list[list[str]]) -> dict[
     case = "in any case" if counter.lowercase else "case counts"
     definitions["exact"] = _percentage, case
     definitions["cer"] = _percentage, f"edits in 100 characters of reference, at most 100; {case}"
-    if counter.are_json:
+    if counter.scores_json:
         definitions["exact"] = _percentage, f"{case}; spacing and the order of keys do not count"
         definitions["valid_json"] = _percentage, "with no key twice"
         definitions["field_f1"] = _percentage, f"keys with their values; {case}"
@@ -112,3 +119,17 @@ def check_aligned(outputs: list[str], references: list[list[str]], sources: list
             raise PgnError(f"there are {len(outputs)} outputs, but {name} for {len(texts)}.")
     if any(isinstance(group, str) for group in references):
         raise PgnError("give a list of references for each output, even if there is one: [[text], ...].")
+
+
+def for_each_example(count: Callable[[Example], Counts], examples: Sequence[Example]) -> list[Counts]:
+    """Count on all cores. `count` may be sent to another process, so pickle must be able to store it."""
+    if len(examples) < _FEWEST_FOR_WORKERS:
+        return list(map(count, examples))
+    batches = [examples[start : start + _BATCH_SIZE] for start in range(0, len(examples), _BATCH_SIZE)]
+    workers: Workers[list[Counts]] = Workers()
+    results = workers.map(partial(_count_batch, count), batches, min(usable_cores(), _MOST_PROCESSES))
+    return list(chain.from_iterable(results))
+
+
+def _count_batch(count: Callable[[Example], Counts], batch: Sequence[Example]) -> list[Counts]:
+    return list(map(count, batch))

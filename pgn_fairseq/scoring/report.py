@@ -5,12 +5,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from pgn_fairseq.scoring.baseline import LEAD3, Baseline, best_baseline
-from pgn_fairseq.scoring.batches import for_each_example
-from pgn_fairseq.scoring.bootstrap import bootstrap_intervals, rate
-from pgn_fairseq.scoring.exact import are_json
+from pgn_fairseq.scoring.bootstrap import bootstrap_interval, rate
+from pgn_fairseq.scoring.exact import need_json_scores
 from pgn_fairseq.scoring.faults import FaultFinder
 from pgn_fairseq.scoring.job_metric import JobMetric
-from pgn_fairseq.scoring.measures import Measure, check_aligned, measure
+from pgn_fairseq.scoring.measures import Measure, check_aligned, for_each_example, measure
 from pgn_fairseq.scoring.ngrams import ngrams, novel_ngram_counts, repeated_ngram_counts
 from pgn_fairseq.scoring.units import given_references, split_words
 from pgn_fairseq.settings.jobs import EXACT, SUMMARY
@@ -18,7 +17,9 @@ from pgn_fairseq.settings.jobs import EXACT, SUMMARY
 NGRAM_SIZES = (1, 2, 3, 4)
 
 
-class Scored(NamedTuple):
+class ReportWithMeasures(NamedTuple):
+    """A report, and each example's counts behind it, from which a paired test can be made."""
+
     report: dict[str, Any]
     measures: dict[str, Measure]
     baseline_measures: dict[str, Measure]  # Empty without a baseline.
@@ -34,7 +35,7 @@ def score(
     check_aligned(outputs, references, sources)
     baseline = None
     if sources is not None:
-        metric = JobMetric(EXACT if are_json(references) else SUMMARY, references, lowercase)
+        metric = JobMetric(EXACT if need_json_scores(references) else SUMMARY, references, lowercase)
         baseline = best_baseline(sources, references, metric)
     return score_beside(baseline, outputs, references, sources, lowercase).report
 
@@ -45,7 +46,7 @@ def score_beside(
     references: list[list[str]],
     sources: list[str] | None,
     lowercase: bool,
-) -> Scored:
+) -> ReportWithMeasures:
     """`score`, for a caller that knows the job and the training pairs, and so has found a better baseline."""
     systems = [outputs]
     if baseline and sources:
@@ -54,16 +55,17 @@ def score_beside(
             systems.append(list(map(LEAD3.output, sources)))
     measures, *of_baselines = measure(systems, references, lowercase)
     report: dict[str, Any] = _values(measures)
-    intervals = bootstrap_intervals([(measured.rows, measured.from_totals) for measured in measures.values()])
-    report["intervals"] = dict(zip(measures, intervals, strict=True))
+    report["intervals"] = {
+        key: bootstrap_interval(measured.rows, measured.from_totals) for key, measured in measures.items()
+    }
     report["settings"] = {key: measured.settings for key, measured in measures.items()}
     report["examples"] = len(outputs)
     report |= _wording(outputs, list(map(given_references, references)), sources)
     if not baseline or not of_baselines:
-        return Scored(report, measures, {})
+        return ReportWithMeasures(report, measures, {})
     report["baseline"] = {"name": baseline.name, **_values(of_baselines[0])}
     report["lead3"] = _values(of_baselines[-1])
-    return Scored(report, measures, of_baselines[0])
+    return ReportWithMeasures(report, measures, of_baselines[0])
 
 
 def _values(measures: dict[str, Measure]) -> dict[str, float]:

@@ -18,8 +18,7 @@ from pgn_fairseq.apps.cli.decoding import (
     output_stream,
     source_selection,
 )
-from pgn_fairseq.apps.cli.search_flags import search_settings
-from pgn_fairseq.apps.cli.table_flags import log
+from pgn_fairseq.apps.cli.flags import log, search_settings
 from pgn_fairseq.data.tables.formats import FORMATS
 from pgn_fairseq.data.tables.reading import open_table, text_of
 from pgn_fairseq.data.tables.streams import STDIN, Input, format_suffix
@@ -45,10 +44,7 @@ _TEXTS_WORTH_A_GPU, _CHARACTERS_WORTH_A_GPU = 256, 100_000
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_decoding_arguments(parser)
     parser.add_argument(
-        "--json",
-        "--jsonl",
-        action="store_true",
-        help="write JSON Lines, with scores, confidence and warnings",
+        "--json", action="store_true", help="write JSON Lines, with scores, confidence and warnings"
     )
     parser.add_argument(
         "--nbest", type=int, default=1, help="outputs for each text, with --json (default: 1)"
@@ -81,7 +77,7 @@ def run(args: argparse.Namespace) -> None:
         _write_table(args, table, results)
         return
     if form == "text":
-        results = _with_warnings_told(results)
+        results = _with_warnings_logged(results)
     with output_stream(args, Kind.TEXT) as stream:
         for result in results:
             print(_as_json(result) if form == "json" else to_line(result.text), file=stream, flush=True)
@@ -141,7 +137,7 @@ def _with_progress(results: Iterator["Result"], table: Table) -> Iterator["Resul
     yield from tqdm(results, total=total, unit=" texts", leave=False, smoothing=0)
 
 
-def _with_warnings_told(results: Iterator["Result"]) -> Iterator["Result"]:
+def _with_warnings_logged(results: Iterator["Result"]) -> Iterator["Result"]:
     """Yield the same results, naming the first inputs with each warning, and any larger total at the end."""
     counts: defaultdict[str, int] = defaultdict(int)
     for number, result in enumerate(results, 1):
