@@ -129,9 +129,11 @@ def _tsv_is_quoted(file: Input) -> bool:
             text = "".join(texts)
             if '"' in text and '"' in _QUOTED.sub("", text):
                 return False
-            # If each line has the tabs of a whole row, the quotes are prose that spans several rows.
+            # If each line has the tabs of a whole row, the quotes are prose that spans several rows,
+            # unless they enclose every cell.
             tabs = {part.count("\t") for part in texts if part.strip()}
-            if len(texts) > 1 and len(tabs) == 1 and tabs <= {len(line.cells) - 1, width - 1} - {0}:
+            are_rows = len(texts) > 1 and len(tabs) == 1 and tabs <= {len(line.cells) - 1, width - 1} - {0}
+            if are_rows and len(_QUOTED.findall(text)) != width:
                 return False
             if any('"' in cell for cell in line.cells):
                 return True

@@ -11,7 +11,7 @@ import zipfile
 import pyarrow
 import pyarrow.parquet
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from places import FIXTURES
 from saving import parquet, table, xlsx
@@ -163,7 +163,11 @@ def test_a_table_is_read_from_standard_input(save, monkeypatch, name):
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
 @seeded
 @given(rows=tables)
+@example(rows=[("a", "b\n\tc")])
 def test_what_the_csv_module_writes_is_read_back(save, separator, quoting, rows):
+    if separator == "\t" and quoting == csv.QUOTE_MINIMAL:
+        # Such a cell can give the same bytes as two rows of a TSV that was never quoted.
+        assume(not any("\t" in cell and "\n" in cell for row in rows for cell in row))
     content = table([["source", "target"], *rows], delimiter=separator, quoting=quoting)
     assert pairs(save("any.csv", content)) == rows
 
