@@ -9,16 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pgn_fairseq.data.preparing.discovery import SPLITS, entries_by_split
-from pgn_fairseq.data.tables.column_names import is_bookkeeping
 from pgn_fairseq.data.tables.formats import FORMATS, refuse_unread_format
 from pgn_fairseq.data.tables.reading import entries, open_table, tables_in
 from pgn_fairseq.data.tables.selection import Selection, join_source
 from pgn_fairseq.data.tables.streams import STDIN, Input
 from pgn_fairseq.data.tables.table import Row, Table
 from pgn_fairseq.errors import PgnError
-
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(uu|gu|u)?id|key)|.*[a-z]I[dD]")
-_ID_VALUE = re.compile(r"(?=.*\d)[\w.:/#-]+", re.ASCII)  # Such as `t17`, a hash or a time stamp.
 
 
 class Pair(NamedTuple):
@@ -98,7 +94,7 @@ def read_pairs(files: Sequence[Input], selection: Selection) -> Iterator[Pair]:
     for file in files:
         is_first_table = not selection.settled
         table = open_table(file, selection)
-        if is_first_table:
+        if is_first_table and table.choice.unused:
             _tell_unused_columns(table, selection)
         for row in table.rows():
             if not row.is_filler:
@@ -113,34 +109,15 @@ def _not_together(files: Sequence[Input]) -> PgnError:
 
 
 def _tell_unused_columns(table: Table, selection: Selection) -> None:
-    """Mention unused text columns, since a task or context may tell two rows with one source apart."""
-    used = set(chain(*table.choice.names))
-    unused = [
-        name.strip()
-        for name, cells in table.first_cells().items()
-        if name.strip() not in used and not _is_id(name) and any(map(_is_text, cells))
-    ]
-    if not unused:
-        return
+    """Mention unused columns, since a task or context may tell two rows with one source apart."""
+    unused = table.choice.unused
     listed = ", ".join(f'"{name}"' for name in unused[:10]) + (", ..." if len(unused) > 10 else "")
     flag = selection.fields[0].flag
-    example = " ".join(f"{flag} {shlex.quote(name)}" for name in (unused[0], *table.source_fields))
+    example = " ".join(f"{flag} {shlex.quote(name)}" for name in (unused[0], *selection.source_fields))
     selection.log(
-        f"{table.file}: the text in {listed} is not used. "
-        f"If the model needs it, name each part of the source: {example}"
+        f"{table.file}: not used: {listed}. "
+        f"If the model needs one, name each part of the source, as in {example}"
     )
-
-
-def _is_id(name: str) -> bool:
-    return is_bookkeeping(name) or bool(_ID_NAME.fullmatch(name.strip()))
-
-
-def _is_text(cell: object) -> bool:
-    if isinstance(cell, list):
-        return any(map(_is_text, cell))
-    if not isinstance(cell, str) or cell.strip().lower() in ("true", "false"):
-        return False
-    return any(map(str.isalpha, cell)) and not _ID_VALUE.fullmatch(cell.strip())
 
 
 def _sources_and_targets(files: Sequence[Input], selection: Selection) -> tuple[list[Input], list[Input]]:

@@ -77,7 +77,7 @@ class Selection:
 
     @property
     def source_fields(self) -> tuple[str, ...]:
-        """`Table.source_fields` of the first table that was opened with this selection."""
+        """The names of the first field's columns in the first table, in order. Plain text has none."""
         return tuple(self.settled[0]) if self.settled else ()
 
     # Choosing the columns.
@@ -111,7 +111,8 @@ class Selection:
                 return None
             chosen = [indices or [positional.pop(0)] for indices in chosen]
         names = [[columns[index].strip() or str(index + 1) for index in indices] for indices in chosen]
-        return Choice(chosen, names, is_guess=bool(open_roles))
+        unused = [name.strip() for name in self._free(columns, chosen) if not is_bookkeeping(name)]
+        return Choice(chosen, names, is_guess=bool(open_roles), unused=unused)
 
     def _missing_name(self, columns: Sequence[str]) -> tuple[str, str] | None:
         """Return a required name that the columns lack, with the remedy for the error message."""

@@ -24,6 +24,7 @@ class Choice(NamedTuple):
     columns: list[list[int]]  # For each field, the indices of its columns.
     names: list[list[str]]  # Those columns' names. An unnamed column goes by its number from 1.
     is_guess: bool = False  # Whether a column was chosen by position, for lack of a known name.
+    unused: Sequence[str] = ()  # The names of the other columns, except for ids and the like.
 
     @classmethod
     def empty(cls, fields: int) -> "Choice":
@@ -47,7 +48,6 @@ class Table:
     format: str  # The name of a module in `formats`.
     choice: Choice
     rows: Callable[[], Iterator[Row]]  # Each call starts at the first row.
-    first_cells: Callable[[], Mapping[str, Sequence[object]]] = dict  # Samples each column, by its name.
     columns: Sequence[str] = ()  # The keys of `Row.cells`, if the format states them. They never repeat.
     json_layout: JsonLayout | None = None
     # The remaining fields are set only for a grid, that is, a delimited file or a sheet.
@@ -55,8 +55,3 @@ class Table:
     header: Sequence[object] | None = None  # The header's stored cells; empty if the grid has no header.
     separator: str | None = None
     sheet_part: str | None = None  # The sheet's name in the workbook's archive.
-
-    @property
-    def source_fields(self) -> tuple[str, ...]:
-        """The names of the columns chosen for the first field, in order. Plain text has none."""
-        return tuple(self.choice.names[0])

@@ -113,12 +113,8 @@ def read_grid(
         if selection.whole_rows and not is_sheet:
             yield from empty
 
-    def first_cells() -> dict[str, list[object]]:
-        data = [line for line in head if line.number >= start]
-        return {key: [line.value(index) for line in data] for index, key in enumerate(names)}
-
     stored_header = above.pop() if has_header else ()
-    return Table(file, format, choice, rows, first_cells, columns=names, titles=above, header=stored_header)
+    return Table(file, format, choice, rows, columns=names, titles=above, header=stored_header)
 
 
 def _repeats(header: list[str], line: Line) -> bool:

@@ -7,13 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 from pgn_fairseq.data.tables.column_names import distinct
-from pgn_fairseq.data.tables.formats.records import (
-    CHAT_FIELDS,
-    Record,
-    WholeObject,
-    first_cells,
-    read_records,
-)
+from pgn_fairseq.data.tables.formats.records import CHAT_FIELDS, Record, WholeObject, read_records
 from pgn_fairseq.data.tables.selection import Selection
 from pgn_fairseq.data.tables.streams import Input
 from pgn_fairseq.data.tables.table import Table
@@ -46,12 +40,8 @@ def read(file: Input, selection: Selection) -> Table:
         chosen = {choices[index][1] for indices in table.choice.columns for index in indices}
         return _records(file, chosen, selection.whole_rows)
 
-    def first_texts() -> dict[str, list[object]]:
-        with_text = [column.name for column in schema if _holds_only_text(column.type)]
-        return first_cells(_records(file, with_text, whole_rows=False), selection)
-
     table = read_records(file, "parquet", records, selection, [name for name, _ in choices])
-    return replace(table, first_cells=first_texts, columns=distinct(schema.names))
+    return replace(table, columns=distinct(schema.names))
 
 
 def _field_names(field: Any, selection: Selection, prefix: str = "") -> Iterator[str]:
@@ -69,16 +59,6 @@ def _field_names(field: Any, selection: Selection, prefix: str = "") -> Iterator
         yield from ("user", "assistant")
     else:
         yield name
-
-
-def _holds_only_text(arrow_type: Any) -> bool:
-    from pyarrow import types
-
-    if types.is_dictionary(arrow_type):
-        return _holds_only_text(arrow_type.value_type)
-    if arrow_type.num_fields:
-        return all(_holds_only_text(arrow_type.field(index).type) for index in range(arrow_type.num_fields))
-    return str(arrow_type) in ("string", "large_string", "string_view")
 
 
 def _records(file: Input, wanted: Collection[str], whole_rows: bool) -> Iterator[Record]:

@@ -64,17 +64,15 @@ def _chat(messages: list[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
     yield "assistant", [answer]
 
 
-def first_cells(records: Iterable[Record], selection: Selection) -> dict[str, list[object]]:
-    """The values of the first records, by field. A field goes by its first spelling."""
-    spellings: dict[str, str] = {}
-    cells: dict[str, list[object]] = {}
+def _first_values(records: Iterable[Record], selection: Selection) -> dict[str, object]:
+    """Return the first value of each field that the first records have, under its first spelling."""
+    values: dict[str, object] = {}
     for record in islice(records, MAX_HEADER_ROW):
-        earlier = dict(spellings)  # Two spellings within one record are two fields.
+        earlier = set(map(canonical, values))  # Two spellings within one record are two fields.
         for name, value in flatten(record.fields, selection):
-            spellings.setdefault(canonical(name), name)
-            key = name if name in cells else earlier.get(canonical(name), name)
-            cells.setdefault(key, []).append(value)
-    return cells
+            if canonical(name) not in earlier:
+                values.setdefault(name, value)
+    return values
 
 
 def read_records(
@@ -89,11 +87,11 @@ def read_records(
     numeric: set[int] = set()
     if columns is None:
         # The columns come from several records, so that if the first lacks a field, the error names it.
-        head = first_cells(records(), selection)
+        head = _first_values(records(), selection)
         if not head and next(records(), None) is None:
             return Table(file, format, Choice.empty(len(selection.fields)), lambda: iter(()))
         columns = list(head)
-        numeric = {index for index, cells in enumerate(head.values()) if isinstance(cells[0], int | float)}
+        numeric = {index for index, value in enumerate(head.values()) if isinstance(value, int | float)}
     choice = selection.choose(str(file), columns, "field", numeric)
     chosen = [[columns[index] for index in indices] for indices in choice.columns]
 
@@ -130,4 +128,4 @@ def read_records(
             cells = record.fields if record.cells is None else record.cells
             yield selection.row(record.place, number, chosen_cells, cells)
 
-    return Table(file, format, choice, rows, lambda: first_cells(records(), selection))
+    return Table(file, format, choice, rows)

@@ -599,9 +599,8 @@ def test_several_columns_are_one_source_in_the_given_order(save, name):
     path = save(name, WITH_PARTS[name])
     assert pairs(path, source=["task", "2"]) == [("x ␟ a", "t"), ("␟ b", "t"), ("", "t")]
     selection = Selection((Field.of(SOURCE, ["task", "2"], "--source-field"),))
-    assert (
-        open_table(Input(str(path)), selection).source_fields == selection.source_fields == ("Task", "Text")
-    )
+    open_table(Input(str(path)), selection)
+    assert selection.source_fields == ("Task", "Text")
 
 
 @pytest.mark.parametrize(
@@ -630,13 +629,14 @@ def test_an_error_in_one_part_spoils_the_source(save):
         ("a.csv", lambda rows: table([rows[0], rows[0].values()])),
     ],
 )
-def test_unused_text_is_named_once_and_ids_are_not(save, name, write):
-    extras = {"id": "abc", "docId": "abc", "hash": "0b36c2", "day": "2024-05-03", "n": 1, "tags": "V;2;PL"}
+def test_unused_columns_are_named_once_and_ids_are_not(save, name, write):
+    extras = {"id": "abc", "doc_id": "abc", "tags": "V;2;PL"}
     path, told = save(name, write([{**extras, "my note": "Be brief", "source": "a", "target": "b"}])), []
     pairs(path, path, log=told.append)
     assert told[2:] == [
-        f'{path}: the text in "tags", "my note" is not used. '
-        "If the model needs it, name each part of the source: --source-field tags --source-field source"
+        f'{path}: not used: "tags", "my note". '
+        "If the model needs one, name each part of the source, "
+        "as in --source-field tags --source-field source"
     ]
     pairs(path, source=["tags", "my note", "source"], log=(told := []).append)
     assert len(told) == 1
