@@ -123,7 +123,9 @@ def _tell_unused_columns(table: Table, selection: Selection) -> None:
 def _sources_and_targets(files: Sequence[Input], selection: Selection) -> tuple[list[Input], list[Input]]:
     """The first file holds the sources, unless the flags name the files by their endings."""
     if not selection.given:
-        if len(files) > 2 and not _look_like_references(files[0], files[1:]):
+        # A further file could be a third language, so references must be named alike but for a number.
+        source_name, *target_names = (re.sub(r"\d", "", Path(file.path).name) for file in files)
+        if len(files) > 2 and (len(set(target_names)) > 1 or source_name in target_names):
             raise _not_together(files)
         return [files[0]], list(files[1:])
     choice = selection.find([file.suffix.removeprefix(".") for file in files])
@@ -134,19 +136,6 @@ def _sources_and_targets(files: Sequence[Input], selection: Selection) -> tuple[
         )
     sources, targets = ([files[index] for index in indices] for indices in choice.columns)
     return sources, targets
-
-
-def _look_like_references(source: Input, others: Sequence[Input]) -> bool:
-    """Whether the others' names share a trait that the source's lacks. A third language shares none."""
-
-    def traits(file: Input) -> set[str]:
-        name = Path(file.path).name.lower()
-        name_traits = {re.sub(r"\d", "", name), file.suffix}
-        if re.search(r"(?<![a-z])ref(erence)?s?[a-z]?(?![a-z])", name):
-            name_traits.add("ref")
-        return name_traits
-
-    return bool(set.intersection(*map(traits, others)) - traits(source))
 
 
 def _read_parallel(sources: list[Input], targets: list[Input], selection: Selection) -> Iterator[Pair]:

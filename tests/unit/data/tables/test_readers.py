@@ -552,13 +552,7 @@ def test_sentences_with_tags_and_times_are_read(save):
 
 
 @pytest.mark.parametrize(
-    "names",
-    [
-        "dev.src dev.ref0 dev.ref1",
-        "src.txt ref.A.txt ref.B.txt",
-        "a.orig a.simp.0 a.simp.1",
-        "a.de a.en b.en",
-    ],
+    "names", ["dev.src dev.ref0 dev.ref1", "src.txt ref1.txt ref2.txt", "a.orig a.simp.0 a.simp.1"]
 )
 def test_each_further_text_file_is_a_reference(save, names):
     contents = [(TABLES / f"dev.{ending}").read_bytes() for ending in ("src", "ref0", "ref1")]
@@ -571,7 +565,9 @@ def test_each_further_text_file_is_a_reference(save, names):
     )
 
 
-@pytest.mark.parametrize("names", ["a.de a.en a.fr", "a.de a.en b.de b.en", "a.ref0 a.ref1 a.src"])
+@pytest.mark.parametrize(
+    "names", ["a.de a.en a.fr", "a.de a.en b.de b.en", "a.ref0 a.ref1 a.src", "1.txt 2.txt 3.txt"]
+)
 def test_other_text_files_are_references_only_if_the_flags_say_so(save, names):
     with pytest.raises(PgnError, match="cannot be read together"):
         pairs(*(save(name, "x\n") for name in names.split()))
