@@ -7,7 +7,7 @@ from statistics import mode
 from typing import NamedTuple
 
 from pgn_fairseq.data.tables.cells import Unreadable
-from pgn_fairseq.data.tables.column_names import USUAL_NAMES, canonical, distinct, stem
+from pgn_fairseq.data.tables.column_names import USUAL_NAMES, canonical, distinct
 from pgn_fairseq.data.tables.selection import TARGET, Selection
 from pgn_fairseq.data.tables.streams import Input
 from pgn_fairseq.data.tables.table import Choice, Row, Table
@@ -54,8 +54,7 @@ def named_header(head: Sequence[Line], selection: Selection) -> int | None:
     if not naming or selection.no_header:
         return None
     best = max(naming, key=lambda index: head[index].filled)
-    # A lone word above wider rows is a title.
-    return best if head[best].filled >= min(2, _usual_fill(head)) or len(head[best].cells) == 1 else None
+    return None if _is_title(head[best], head) and len(head[best].cells) > 1 else best
 
 
 def read_grid(
@@ -127,8 +126,11 @@ def _repeats(header: list[str], line: Line) -> bool:
     )
 
 
-def _usual_fill(head: Sequence[Line]) -> int:
-    return mode(line.filled for line in reversed(head))
+def _is_title(line: Line, head: Sequence[Line]) -> bool:
+    """A lone word above wider rows is a title, unless it stands beside the unnamed index of pandas."""
+    usual_fill = mode(other.filled for other in reversed(head))
+    is_beside_index = line.extent == usual_fill == 2 and 0 in _numeric(head)
+    return line.filled == 1 and usual_fill > 1 and not is_beside_index
 
 
 def _numeric(lines: Sequence[Line]) -> set[int]:
@@ -140,7 +142,7 @@ def _numeric(lines: Sequence[Line]) -> set[int]:
 def _layout(name: str, head: list[Line], selection: Selection) -> tuple[int, bool, Choice]:
     """Return the index of the first full-width row, whether it is a header, and the fields' columns."""
     named = named_header(head, selection)
-    wide = next(index for index, line in enumerate(head) if line.filled >= min(2, _usual_fill(head)))
+    wide = next(index for index, line in enumerate(head) if not _is_title(line, head))
     first = wide if named is None else named
     if selection.no_header and selection.given_names:
         raise PgnError(f"--no-header leaves the columns no names. Give {selection.flags} as numbers from 1.")
@@ -181,14 +183,13 @@ def _could_be_names(line: Line) -> bool:
 def _is_header(head: Sequence[Line], selection: Selection) -> bool:
     first, *below = head
     names = [canonical(cell) for cell in first.cells if cell.strip()]
-    is_usual = _could_be_names(first) and any(stem(name) in USUAL_NAMES for name in names)
-    if selection.given_names or is_usual or {*USUAL_NAMES, "id"} & set(names):
+    if selection.given_names or {*USUAL_NAMES, "id"} & set(names):
         return True
     if len(names) > 1 and names == [str(number) for number in range(len(names))]:  # pandas' default header.
         return True
     if len(below) > 1 and _numeric(below) - _numeric(head):  # A word stands above a column of numbers.
         return True
-    if not _could_be_names(first) or (below and _numeric(head)):
+    if not _could_be_names(first) or (below and _numeric([first]) & _numeric(head)):
         return False
     if not selection.given and below and sum(map(_could_be_names, below)) <= len(below) / 10:
         return True

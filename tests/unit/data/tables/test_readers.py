@@ -311,6 +311,9 @@ def test_a_header_is_never_decoded_unasked(save):
     rows = [[7, "It rained."], [8, "It stopped."]]
     assert list(read_texts(save("a.csv", table([["No.", "Tale"], *rows])), "2")) == [row[1] for row in rows]
     assert list(read_texts(save("a.csv", table([["No.", "Tale"], *rows])))) == [row[1] for row in rows]
+    for name in "Tale", "text":  # pandas leaves its index without a name.
+        assert list(read_texts(save("a.csv", table([["", name], *rows])))) == [row[1] for row in rows]
+    assert pairs(save("a.csv", ",de,en\n0,Ja.,Yes.\n1,Nein.,No.\n")) == [("Ja.", "Yes."), ("Nein.", "No.")]
     words = save("a.csv", "Hund,dog\nKatze,cat\n")
     with pytest.raises(PgnError, match=r"could be a header or data.*--no-header"):
         pairs(words, source="1", target="2")
