@@ -1,6 +1,5 @@
 """Outputs matched with their references and sources, for scoring."""
 
-import json
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
@@ -166,12 +165,9 @@ def _refuse_table_as_text(read: _Read, flag: str) -> None:
     if read.table.format != "text" or not read.rows:
         return
     lines = [str(row.cells["source"]) for row in read.rows]
-    has_fields = len(lines) > 1 and all("\t" in line.strip() for line in lines)
-    with suppress(ValueError, RecursionError):
-        has_fields = has_fields or all(
-            isinstance(json.loads(line), dict) and '"nbest"' in line for line in lines
-        )
-    if has_fields:
+    has_tabs = len(lines) > 1 and all("\t" in line.strip() for line in lines)
+    is_from_generate = all(line.startswith("{") and '"nbest"' in line for line in lines)  # With --json.
+    if has_tabs or is_from_generate:
         raise PgnError(
             f"{read.table.file} has fields on every line, parted by tabs or as JSON. Choose with {flag}. "
             "If the tabs belong to the texts, replace them with spaces."

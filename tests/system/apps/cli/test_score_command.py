@@ -206,6 +206,7 @@ def test_piped_outputs_give_a_table_with_settings_and_never_import_torch():
         ("test.jsonl --reference test.jsonl", "Say which to read with --output-field"),
         ("out.txt --reference tabs.tsv", "once for each column of references"),
         ("out.txt --reference tabs.txt", "has fields on every line"),
+        ("nbest.txt --reference short.txt", "has fields on every line"),
         ("out.txt --reference error.csv", "line 3 has the spreadsheet error #N/A"),
         ("out.txt --compare short.txt --reference first.txt", "short.txt has 1"),
         ("- --reference -", "standard input"),
@@ -214,6 +215,7 @@ def test_piped_outputs_give_a_table_with_settings_and_never_import_torch():
 def test_bad_input_gets_a_message_and_no_scores(capsys, arguments, message):
     Path("short.txt").write_text("one line\n")
     Path("empty.txt").touch()
+    Path("nbest.txt").write_text('{"text": "a", "nbest": [{"text": "a"}]}\n')
     Path("error.csv").write_text("summary\na\n#N/A\n")
     for name in ("tabs.tsv", "tabs.txt"):
         Path(name).write_text("It rained.\tRain fell.\nIt stopped.\tRain ended.\n")
