@@ -14,9 +14,6 @@ _BLOCK = 2**16
 _SPACE = re.compile(r"[\s\ufeff]*")  # Files that were joined keep their byte-order marks.
 _PYTHON_LITERAL = re.compile(r"\(?'|(None|True|False|nan)\b")
 _TOO_DEEP = f"the record is nested past the limit of {MAX_NESTING_DEPTH} levels. Flatten it."
-# When the buffer ends within a token, as in `-Infinit` or `1.5e-`, the json module stops at most this many
-# characters before the end.
-_LONGEST_CUT = 12
 
 
 class _RepeatedKey(Exception):
@@ -36,7 +33,7 @@ class Scanner:
         """Skip white space and give the next character, or "" at the end of the file."""
         while space := _SPACE.match(self._text, self._position):
             self._advance(space.end())
-            if self._position < len(self._text) or not self._read_more():
+            if self._position < len(self._text) or not self._read_more(_BLOCK):
                 break
         return self._text[self._position : self._position + 1]
 
@@ -52,7 +49,8 @@ class Scanner:
         try:
             value, end = self._decode()
         except json.JSONDecodeError as error:
-            if self._may_be_cut(error) and len(self._text) - self._position > MAX_RECORD_CHARACTERS:
+            reached = len(self._text) if error.msg.startswith("Unterminated string") else error.pos
+            if reached - self._position > MAX_RECORD_CHARACTERS:
                 raise _too_long(place) from None
             raise self._invalid(place, error) from None
         except RecursionError:
@@ -69,24 +67,18 @@ class Scanner:
         return value
 
     def _decode(self) -> tuple[Any, int]:
-        """Return the next value and where it ends, reading more while the buffer may stop within it."""
-        while True:
-            try:
-                value, end = self._decoder.raw_decode(self._text, self._position)
-            except json.JSONDecodeError as error:
-                if not self._may_be_cut(error) or not self._read_more():
-                    raise
-            else:
-                if end + _LONGEST_CUT < len(self._text) or not self._read_more():
-                    return value, end
+        """Return the next value and where it ends."""
+        if len(self._text) - self._position < _BLOCK:  # A number that is cut short would still be valid.
+            self._read_more(2 * _BLOCK)
+        try:
+            return self._decoder.raw_decode(self._text, self._position)
+        except json.JSONDecodeError:
+            # The text may just stop within the value, so it is tried again with room for the longest record.
+            self._read_more(MAX_RECORD_CHARACTERS + _BLOCK)
+            return self._decoder.raw_decode(self._text, self._position)
 
-    def _may_be_cut(self, error: json.JSONDecodeError) -> bool:
-        return error.msg.startswith("Unterminated string") or error.pos + _LONGEST_CUT >= len(self._text)
-
-    def _read_more(self) -> bool:
-        """Double the unparsed text. Return False if the file has ended or a record's limit is passed."""
-        unparsed = len(self._text) - self._position
-        wanted = min(max(unparsed, _BLOCK), MAX_RECORD_CHARACTERS + _LONGEST_CUT + 1 - unparsed)
+    def _read_more(self, wanted: int) -> bool:
+        """Add about that many characters to the unparsed text. Return False if the file has ended."""
         pieces = []
         while wanted > 0 and (piece := next(self._pieces, "")):
             pieces.append(piece)
