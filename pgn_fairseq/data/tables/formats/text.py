@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from pgn_fairseq.data.tables.formats import MARKUP, SUBTITLES, not_lines
 from pgn_fairseq.data.tables.selection import TARGET, Selection
 from pgn_fairseq.data.tables.streams import Input, without_end
 from pgn_fairseq.data.tables.table import Choice, Row, Table
@@ -16,8 +15,10 @@ _LITERAL_OR = re.compile(r"(?<!\S)\\*<or>(?!\S)")
 
 # A line that matches reveals another format, which came through a pipe or under a misleading name.
 _SIGNS_OF_FORMATS = {
-    SUBTITLES: re.compile(r"(WEBVTT|\[Script Info\])$|[\d:]+:\d\d[.,]\d+ *(-->|,) *[\d:]+:\d\d[.,]\d"),
-    MARKUP: re.compile(
+    "subtitles with time codes": re.compile(
+        r"(WEBVTT|\[Script Info\])$|[\d:]+:\d\d[.,]\d+ *(-->|,) *[\d:]+:\d\d[.,]\d"
+    ),
+    "markup (SGML or HTML)": re.compile(
         r"<(srcset|refset|tstset|mteval|!doctype)\b|<(doc|seg) \w*id=|<html[^>]*>$", re.IGNORECASE
     ),
     "a gettext catalogue": re.compile(r'msgid ".*"$'),
@@ -51,7 +52,10 @@ def read(file: Input, selection: Selection) -> Table:
 def _refuse_other_format(file: Input, line: str) -> None:
     for content, sign in _SIGNS_OF_FORMATS.items():
         if sign.match(line.strip()):
-            raise not_lines(file, content)
+            raise PgnError(
+                f"{file} holds {content}, which would be read as sentences. "
+                "Extract the texts, and save them one a line or as a table."
+            )
 
 
 def _check_first_line(file: Input, line: str) -> None:

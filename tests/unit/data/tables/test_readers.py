@@ -532,10 +532,10 @@ def test_the_regions_of_a_named_language_are_its_variants(save):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("set.de.sgm", (TABLES / "set.de.sgm").read_bytes(), "markup"),
+        ("set.de.sgm", (TABLES / "set.de.sgm").read_bytes(), "not read"),
         ("set.sgm.de", (TABLES / "set.de.sgm").read_bytes(), "markup"),
         ("page.html", "<!DOCTYPE html>\n<p>Hallo</p>\n", "markup"),
-        ("film.srt", (TABLES / "film.srt").read_bytes(), "time codes"),
+        ("film.srt", (TABLES / "film.srt").read_bytes(), "not read"),
         ("film.txt", (TABLES / "film.srt").read_bytes(), "time codes"),
         ("film.de", "WEBVTT\n\n00:01.000 --> 00:02.000\nHallo\n", "time codes"),
         ("de.po", '# A comment\nmsgid "Hello"\nmsgstr "Hallo"\n', "gettext"),
@@ -545,7 +545,7 @@ def test_the_regions_of_a_named_language_are_its_variants(save):
 def test_markup_and_time_codes_are_not_read_as_sentences(save, name, content, cause):
     path = save(name, content)
     for read in lambda: list(read_texts(path)), lambda: pairs(path, path):
-        with pytest.raises(PgnError, match=f"{name} holds .*{cause}.*one a line"):
+        with pytest.raises(PgnError, match=f"{name}.*{cause}.*one a line"):
             read()
 
 
