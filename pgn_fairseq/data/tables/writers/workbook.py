@@ -1,5 +1,6 @@
 """Excel workbooks."""
 
+import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -9,6 +10,7 @@ from pgn_fairseq.data.tables.writers.extended_table import Extended, in_one_cell
 from pgn_fairseq.errors import PgnError
 
 try:
+    import openpyxl
     from openpyxl.utils.cell import get_column_letter
 
     from pgn_fairseq.data.tables.writers.sheet_xml import (
@@ -24,49 +26,8 @@ try:
 except ImportError:
     raise PgnError("writing xlsx needs openpyxl. Run `pip install openpyxl`.") from None
 
-_SCHEMAS = "http://schemas.openxmlformats.org"
-_MAIN = f'xmlns="{_SCHEMAS}/spreadsheetml/2006/main"'
-_RELATIONS = f"{_SCHEMAS}/officeDocument/2006/relationships"
-_CONTENT_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml"
-_FIRST_CUSTOM_FORMAT = 164
-_FORMATS = dict(enumerate(TIME_FORMATS.values(), _FIRST_CUSTOM_FORMAT))
-
-# These are all parts of a new workbook except its sheet. openpyxl is not used to write it, since it sends
-# the sheet through a temporary file and does not cleanly report faults there, such as a full disk.
-_FIXED_PARTS = {
-    "[Content_Types].xml": (
-        f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
-        '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
-        '<Default Extension="xml" ContentType="application/xml"/>'
-        f'<Override PartName="/xl/workbook.xml" ContentType="{_CONTENT_TYPE}.sheet.main+xml"/>'
-        f'<Override PartName="/xl/worksheets/sheet1.xml" ContentType="{_CONTENT_TYPE}.worksheet+xml"/>'
-        f'<Override PartName="/xl/styles.xml" ContentType="{_CONTENT_TYPE}.styles+xml"/></Types>'
-    ),
-    "_rels/.rels": (
-        f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships">'
-        f'<Relationship Id="rId1" Type="{_RELATIONS}/officeDocument" Target="xl/workbook.xml"/>'
-        "</Relationships>"
-    ),
-    "xl/workbook.xml": (
-        f'<workbook {_MAIN} xmlns:r="{_RELATIONS}">'
-        '<sheets><sheet name="Sheet" sheetId="1" r:id="rId1"/></sheets></workbook>'
-    ),
-    "xl/_rels/workbook.xml.rels": (
-        f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships">'
-        f'<Relationship Id="rId1" Type="{_RELATIONS}/worksheet" Target="worksheets/sheet1.xml"/>'
-        f'<Relationship Id="rId2" Type="{_RELATIONS}/styles" Target="styles.xml"/></Relationships>'
-    ),
-    "xl/styles.xml": (
-        f"<styleSheet {_MAIN}><numFmts>"
-        + "".join(f'<numFmt numFmtId="{number}" formatCode="{code}"/>' for number, code in _FORMATS.items())
-        + '</numFmts><fonts><font><sz val="11"/><name val="Calibri"/></font></fonts>'
-        '<fills><fill><patternFill patternType="none"/></fill>'
-        '<fill><patternFill patternType="gray125"/></fill></fills>'
-        "<borders><border/></borders><cellStyleXfs><xf/></cellStyleXfs><cellXfs>"
-        + "".join(f'<xf numFmtId="{number}" xfId="0" applyNumberFormat="1"/>' for number in (0, *_FORMATS))
-        + '</cellXfs><cellStyles><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles></styleSheet>'
-    ),
-}
+_NAMESPACE = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+_SHEET_PART = "xl/worksheets/sheet1.xml"
 
 
 def write(path: Path, name: str, extended: Extended) -> None:
@@ -90,16 +51,29 @@ def write(path: Path, name: str, extended: Extended) -> None:
 def _write_new(extended: Extended, archive: ZipFile) -> None:
     for row in extended.table.rows():  # A cell that is too long should fail before decoding starts.
         _row_xml(extended.cells(row), 1, row.place)
-    for name, xml in _FIXED_PARTS.items():
-        archive.writestr(name, DECLARATION + xml)
-    write_part(archive, "xl/worksheets/sheet1.xml", map(str.encode, _sheet_xml(extended)))
+    with ZipFile(_empty_workbook()) as empty:
+        for name in empty.namelist():
+            if name != _SHEET_PART:
+                archive.writestr(name, empty.read(name))
+    # openpyxl would send the sheet through a temporary file, and does not cleanly report a full disk there.
+    write_part(archive, _SHEET_PART, map(str.encode, _sheet_xml(extended)))
+
+
+def _empty_workbook() -> io.BytesIO:
+    """Return a workbook without values, whose styles 1, 2 and 3 are the `TIME_FORMATS`."""
+    book = openpyxl.Workbook()
+    for column, code in enumerate(TIME_FORMATS.values(), 1):
+        book.active.cell(1, column).number_format = code
+    content = io.BytesIO()
+    book.save(content)
+    return content
 
 
 def _sheet_xml(extended: Extended) -> Iterator[str]:
     head = extended.head()
     last_column = get_column_letter(max([len(extended.columns) + len(extended.names), *map(len, head)]))
     extent = f"A1:{last_column}{max(1, len(head) + extended.length)}"
-    yield f'{DECLARATION}<worksheet {_MAIN}><dimension ref="{extent}"/><sheetData>'
+    yield f'{DECLARATION}<worksheet xmlns="{_NAMESPACE}"><dimension ref="{extent}"/><sheetData>'
     for number, cells in enumerate(head, 1):
         yield _row_xml(cells, number, str(extended.table.file))
     for number, (row, values) in enumerate(extended.rows(), len(head) + 1):
