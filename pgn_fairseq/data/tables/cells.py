@@ -5,12 +5,12 @@ import json
 import math
 import re
 from dataclasses import dataclass
-from decimal import Decimal
 
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_RECORD_CHARACTERS
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ def as_text(value: object, place: str, objects_as_json: bool = False) -> str:
     if isinstance(value, list):
         text = "\n".join(filter(None, (as_text(item, place, objects_as_json) for item in value)))
     elif isinstance(value, dict) and objects_as_json:
-        text = json.dumps(value, ensure_ascii=False, default=lambda item: _spell(item, place))
+        text = json.dumps(value, ensure_ascii=False, default=lambda item: _scalar_text(item, place))
     else:
-        text = _spell(value, place).replace("\r\n", "\n").replace("\r", "\n").strip()
+        text = _scalar_text(value, place).replace("\r\n", "\n").replace("\r", "\n").strip()
     if len(text) > MAX_RECORD_CHARACTERS:
         raise too_long(place)
     if not text.isascii() and (surrogate := _SURROGATE.search(text)):
@@ -56,25 +56,54 @@ def as_text(value: object, place: str, objects_as_json: bool = False) -> str:
     return text
 
 
-def _spell(value: object, place: str) -> str:
-    match value:
-        case str():
-            return value
-        case None | Unreadable():
-            return ""
-        case float() if math.isnan(value):  # NaN is how pandas writes a missing value.
-            return ""
-        case bool():
-            return str(value).lower()
-        case bytes():
-            try:
-                return value.decode()
-            except UnicodeDecodeError:
-                raise PgnError(f"{place}: the field's bytes are not UTF-8. Save it as text.") from None
-        case datetime.datetime():
-            return str(value).removesuffix(" 00:00:00")
-        case int() | float() | Decimal() | datetime.date() | datetime.time() | datetime.timedelta():
-            return str(value)
-    raise PgnError(
-        f"{place}: the field holds records, not text. Choose a field with a text or a list of texts."
-    )
+def _scalar_text(value: object, place: str) -> str:
+    """Like `spell`, but for a text that a model gets, so what is no text is refused."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, dict | tuple):
+        raise PgnError(
+            f"{place}: the field holds records, not text. Choose a field with a text or a list of texts."
+        )
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            raise PgnError(f"{place}: the field's bytes are not UTF-8. Save it as text.") from None
+    return "" if isinstance(value, Unreadable) else spell(writable(value))
+
+
+def writable(value: object) -> object:
+    """Replace NaN, which is pandas' missing value, by None, and an uncomputed formula by its text."""
+    if isinstance(value, Unreadable):
+        return value.content
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    if isinstance(value, dict):
+        return {key: writable(item) for key, item in value.items()}
+    return list(map(writable, value)) if isinstance(value, list | tuple) else value
+
+
+def spell(value: object) -> str:
+    """Return a value as text, for a format that lacks its type."""
+    if isinstance(value, dict | list | bool):
+        return as_json(value)
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return "" if value is None else str(value)
+
+
+def as_json(value: object) -> str:
+    """Unlike `json.dumps`, this keeps the digits of a number, and never writes NaN or Infinity."""
+    if isinstance(value, dict):
+        items = (f"{_ENCODER.encode(key)}: {as_json(item)}" for key, item in value.items())
+        return "{" + ", ".join(items) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(as_json, value)) + "]"
+    if isinstance(value, TypedNumber):
+        return str(value)
+    value = writable(value)
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return _ENCODER.encode(value)
+    return _ENCODER.encode(spell(value))

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 from xml.etree import ElementTree
 
-from pgn_fairseq.data.tables.cells import Unreadable, as_text
+from pgn_fairseq.data.tables.cells import Unreadable, spell
 from pgn_fairseq.data.tables.formats.grid import Line, first_lines, named_header, read_grid
 from pgn_fairseq.data.tables.selection import Selection
 from pgn_fairseq.data.tables.streams import Input
@@ -157,7 +157,7 @@ def _lines(file: Input, sheet: Any, uncomputed: _UncomputedFormulas) -> Iterator
             place, values = f"{name}, row {number}", list(map(value, cells))
             while values and values[-1] is None:
                 values.pop()
-            texts = [_text(stored, cell, place) for stored, cell in zip(values, cells, strict=False)]
+            texts = [_text(stored, cell) for stored, cell in zip(values, cells, strict=False)]
             yield Line(place, number, texts, values)
 
 
@@ -165,7 +165,7 @@ def _unescaped(text: str) -> str:
     return _ESCAPED.sub(lambda code: chr(int(code[1], 16)), text) if "_x" in text else text
 
 
-def _text(value: object, cell: Any, place: str) -> str:
+def _text(value: object, cell: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, Unreadable):
@@ -175,4 +175,4 @@ def _text(value: object, cell: Any, place: str) -> str:
     if isinstance(value, int | float):
         digits = f"{value:.15g}"  # A spreadsheet shows at most 15 digits.
         return digits.zfill(len(cell.number_format)) if set(cell.number_format) == {"0"} else digits
-    return as_text(value, place)
+    return spell(value)

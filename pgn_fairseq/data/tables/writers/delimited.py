@@ -5,9 +5,10 @@ import csv
 from pathlib import Path
 from types import SimpleNamespace
 
+from pgn_fairseq.data.tables.cells import spell
 from pgn_fairseq.data.tables.formats.delimited import guarded
 from pgn_fairseq.data.tables.streams import format_suffix
-from pgn_fairseq.data.tables.writers.extended_table import Extended, in_one_cell, open_text, spell
+from pgn_fairseq.data.tables.writers.extended_table import Extended, in_one_cell, open_text
 
 
 def write(path: Path, name: str, extended: Extended) -> None:

@@ -1,20 +1,15 @@
 """What the writers share: the rows of a table beside their new values."""
 
-import datetime
-import json
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import TextIO
 
-from pgn_fairseq.data.tables.cells import TypedNumber, Unreadable
+from pgn_fairseq.data.tables.cells import writable
 from pgn_fairseq.data.tables.column_names import canonical
 from pgn_fairseq.data.tables.streams import COMPRESSIONS
 from pgn_fairseq.data.tables.table import Row, Table
-
-_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 class Extended:
@@ -49,54 +44,17 @@ class Extended:
 
     def head(self) -> list[list[object]]:
         """Return the titles and the header of a grid output. A grid input without a header gets none."""
-        head = [list(map(plain, title)) for title in self.table.titles]
+        head = [list(map(writable, title)) for title in self.table.titles]
         stored = self.table.header
         if stored is None:
             head.append([*self.columns, *self.names])
         elif stored:
             unnamed = [None] * (len(self.columns) - len(stored))
-            head.append([*map(plain, stored), *unnamed, *self.names])
+            head.append([*map(writable, stored), *unnamed, *self.names])
         return head
 
     def cells(self, row: Row) -> list[object]:
-        return [plain(row.cells.get(column)) for column in self.columns]
-
-
-def plain(value: object) -> object:
-    """Replace NaN, which is pandas' missing value, by None, and an uncomputed formula by its text."""
-    if isinstance(value, Unreadable):
-        return value.content
-    if isinstance(value, float) and math.isnan(value):
-        return None
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    return list(map(plain, value)) if isinstance(value, list | tuple) else value
-
-
-def as_json(value: object) -> str:
-    """Unlike `json.dumps`, this keeps the digits of a number, and never writes NaN or Infinity."""
-    if isinstance(value, dict):
-        items = (f"{_ENCODER.encode(key)}: {as_json(item)}" for key, item in value.items())
-        return "{" + ", ".join(items) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(as_json, value)) + "]"
-    if isinstance(value, TypedNumber):
-        return str(value)
-    value = plain(value)
-    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
-        return _ENCODER.encode(value)
-    return _ENCODER.encode(spell(value))
-
-
-def spell(value: object) -> str:
-    """Return a value as text, for a format that lacks its type."""
-    if isinstance(value, dict | list | bool):
-        return as_json(value)
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return "" if value is None else str(value)
+        return [writable(row.cells.get(column)) for column in self.columns]
 
 
 def in_one_cell(value: object) -> object:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from pgn_fairseq.data.tables.cells import as_json
 from pgn_fairseq.data.tables.streams import format_suffix
 from pgn_fairseq.data.tables.table import JsonLayout
-from pgn_fairseq.data.tables.writers.extended_table import Extended, as_json, open_text
+from pgn_fairseq.data.tables.writers.extended_table import Extended, open_text
 
 
 def write(path: Path, name: str, extended: Extended) -> None:

@@ -6,8 +6,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
+from pgn_fairseq.data.tables.cells import spell
 from pgn_fairseq.data.tables.formats.parquet import open_parquet
-from pgn_fairseq.data.tables.writers.extended_table import Extended, spell
+from pgn_fairseq.data.tables.writers.extended_table import Extended
 from pgn_fairseq.errors import PgnError
 
 try:

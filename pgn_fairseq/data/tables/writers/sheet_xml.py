@@ -12,7 +12,7 @@ from zipfile import ZIP64_LIMIT, ZipFile
 from openpyxl.utils.cell import get_column_letter
 from openpyxl.utils.datetime import to_excel
 
-from pgn_fairseq.data.tables.writers.extended_table import spell
+from pgn_fairseq.data.tables.cells import spell
 from pgn_fairseq.errors import PgnError
 
 MOST_ROWS, MOST_COLUMNS = 1_048_576, 16_384
