@@ -2,7 +2,6 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -14,7 +13,6 @@ from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_PAIR_AREA, MAX_SOURCE_TOKENS, MAX_TARGET_TOKENS
 from pgn_fairseq.text.symbols import EOS, SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import Tokenizer, tokenizer_from_settings
-from pgn_fairseq.workers import Workers
 
 BATCH_CHARACTERS = 2_000_000
 _LIMITS = {"source": MAX_SOURCE_TOKENS, "target": MAX_TARGET_TOKENS}
@@ -31,7 +29,21 @@ def numbering() -> defaultdict[str, int]:
     return defaultdict(count(len(SPECIAL_WORDS)).__next__, zip(SPECIAL_WORDS, count(), strict=False))
 
 
-def encode_batch(tokenizer: Tokenizer, batch: Spool) -> EncodedBatch:
+class BatchEncoder:
+    """A tokenizer's caches cannot be pickled, so each process builds its own from the settings."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._settings = settings
+        self._tokenizer = tokenizer_from_settings(settings)
+
+    def __call__(self, batch: Spool) -> EncodedBatch:
+        return _encode_batch(self._tokenizer, batch)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BatchEncoder, (self._settings,)
+
+
+def _encode_batch(tokenizer: Tokenizer, batch: Spool) -> EncodedBatch:
     numbers = numbering()
     ids = [array("i"), array("i")]
     sizes: list[list[int]] = [[], []]
@@ -55,23 +67,3 @@ def encode_batch(tokenizer: Tokenizer, batch: Spool) -> EncodedBatch:
                 f"is past the limit of {MAX_PAIR_AREA:,}. Split or remove the pair."
             )
     return EncodedBatch(list(numbers), [np.frombuffer(side_ids, np.intc) for side_ids in ids], sizes)
-
-
-def encode_batches(tokenizer: Tokenizer, batches: Iterable[Spool], processes: int) -> Iterator[EncodedBatch]:
-    """Encode the batches on several processes, and yield them in their original order."""
-    workers: Workers[EncodedBatch] = Workers()
-    return workers.map(_BatchEncoder(tokenizer.settings()), list(batches), processes)
-
-
-class _BatchEncoder:
-    """A tokenizer's caches cannot be pickled, so each process builds its own from the settings."""
-
-    def __init__(self, settings: dict[str, Any]) -> None:
-        self._settings = settings
-        self._tokenizer = tokenizer_from_settings(settings)
-
-    def __call__(self, batch: Spool) -> EncodedBatch:
-        return encode_batch(self._tokenizer, batch)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _BatchEncoder, (self._settings,)

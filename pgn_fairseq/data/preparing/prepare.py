@@ -9,14 +9,15 @@ from pgn_fairseq.data.corpus.files import PREPARED
 from pgn_fairseq.data.defaults.job import are_json, derive_job
 from pgn_fairseq.data.defaults.profile import SAMPLE_PAIRS
 from pgn_fairseq.data.defaults.tokenizer_choice import label_fields, needs_characters, whole_literals
-from pgn_fairseq.data.preparing.binarize import BATCH_CHARACTERS, EncodedBatch, encode_batches
+from pgn_fairseq.data.preparing.binarize import BATCH_CHARACTERS, BatchEncoder, EncodedBatch
 from pgn_fairseq.data.preparing.discovery import SPLITS
 from pgn_fairseq.data.preparing.folder_writer import FolderWriter
 from pgn_fairseq.data.preparing.holdout import hold_out
 from pgn_fairseq.data.preparing.pairs import Pair, are_parallel, find_inputs, read_pairs
 from pgn_fairseq.data.preparing.spool import Spool
 from pgn_fairseq.data.preparing.summary import Intake, describe
-from pgn_fairseq.data.tables.selection import SOURCE, TARGET, Field, Selection
+from pgn_fairseq.data.tables.column_names import SOURCE, TARGET
+from pgn_fairseq.data.tables.selection import Field, Selection
 from pgn_fairseq.data.tables.streams import STDIN, Input
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import atomic_folder
@@ -28,6 +29,7 @@ from pgn_fairseq.text.tokenizers import TOKENIZER_NAMES, TextOptions, Tokenizer
 from pgn_fairseq.text.tokenizers.characters import CharacterTokenizer
 from pgn_fairseq.text.tokenizers.space import SpaceTokenizer
 from pgn_fairseq.text.tokenizers.word import WordTokenizer
+from pgn_fairseq.workers import Workers
 
 _SAMPLE_CHARACTERS = 4_000_000
 _SENTENCEPIECE_SAMPLE = 20_000_000  # Characters.
@@ -88,7 +90,7 @@ def prepare(
                 writer.add_texts(name, spool)
         writer.finish(tokenizer)
         del writer  # Its table of words is the largest thing in memory.
-    log(describe(out, intake))
+    log(describe(out, splits, intake))
 
 
 def _take_in(
@@ -129,11 +131,7 @@ def _take_in(
     for name in splits.keys() - {"train"}:
         if not are_parallel(inputs.get(name, ())):  # Parallel files stay aligned line for line.
             splits[name] = Spool.write(scratch / f"{name}.joined", splits[name].by_source())
-    splits = {name: splits[name] for name in SPLITS if name in splits}
-    for name, spool in splits.items():
-        intake.fingerprints[name] = spool.fingerprints
-        intake.references[name] = spool.targets
-    return splits, intake
+    return {name: splits[name] for name in SPLITS if name in splits}, intake
 
 
 def _tokenizer(
@@ -176,7 +174,8 @@ def _tokenizer(
 def _encode(name: str, spool: Spool, tokenizer: Tokenizer, workers: int | None) -> Iterator[EncodedBatch]:
     if workers is None:
         workers = min(usable_cores(), _MOST_WORKERS, 1 + spool.characters // _CHARACTERS_PER_WORKER)
+    batches = list(spool.batches(BATCH_CHARACTERS))
     with progress_bar(f"tokenizing {name}", "pairs", total=len(spool)) as progress:
-        for batch in encode_batches(tokenizer, spool.batches(BATCH_CHARACTERS), workers):
+        for batch in Workers[EncodedBatch]().map(BatchEncoder(tokenizer.settings()), batches, workers):
             progress.update(len(batch.sizes[SOURCE]))
             yield batch

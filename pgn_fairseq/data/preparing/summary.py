@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pgn_fairseq.data.corpus.files import Texts
 from pgn_fairseq.data.corpus.folder import PreparedFolder, Split
+from pgn_fairseq.data.preparing.spool import Spool
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 
 # The vocabulary of pgn_gru keeps a word that occurs in at least this many training pairs.
@@ -22,8 +23,6 @@ class Intake:
     skipped: Counter[str] = field(default_factory=Counter)  # By split and reason.
     first_skipped: dict[str, str] = field(default_factory=dict)  # Where each kind of skip first occurred.
     split_off: list[str] = field(default_factory=list)
-    fingerprints: dict[str, NDArray[np.uint64]] = field(default_factory=dict)  # Source hashes, by split.
-    references: dict[str, int] = field(default_factory=dict)  # The number of references in each split.
 
     def skip(self, split: str, reason: str, place: str) -> None:
         kind = f"{'training' if split == 'train' else split} pair(s) with {reason}"
@@ -31,9 +30,9 @@ class Intake:
         self.first_skipped.setdefault(kind, place)
 
 
-def describe(path: Path, intake: Intake) -> str:
+def describe(path: Path, spools: dict[str, Spool], intake: Intake) -> str:
     folder = PreparedFolder(path)
-    splits = {name: folder.split(name) for name in intake.fingerprints}
+    splits = {name: folder.split(name) for name in spools}
     known = folder.pair_counts() >= _FEWEST_PAIRS
     tokenizer = folder.tokenizer_settings["name"]
     if folder.tokenizer_settings["lowercase"]:
@@ -58,7 +57,7 @@ def describe(path: Path, intake: Intake) -> str:
     lines.append(f"{int(known.sum()):,} of {tokens:,} different tokens occur in two or more training pairs.")
     for name, split in splits.items():
         if name != "train":
-            lines += _held_out(name, split, known, intake)
+            lines += _held_out(name, split, known, spools)
     return "\n".join(lines)
 
 
@@ -67,7 +66,7 @@ def _lengths(texts: Texts | None) -> str:
     return " / ".join(f"{size:,}" for size in np.percentile(texts.sizes - 1, [50, 95, 100], method="higher"))
 
 
-def _held_out(name: str, split: Split, known: NDArray[np.bool_], intake: Intake) -> list[str]:
+def _held_out(name: str, split: Split, known: NDArray[np.bool_], spools: dict[str, Spool]) -> list[str]:
     assert split.target is not None
     total = unknown = copyable = 0
     for index in range(len(split.source)):
@@ -77,9 +76,10 @@ def _held_out(name: str, split: Split, known: NDArray[np.bool_], intake: Intake)
         unknown += len(rare)
         if len(rare):
             copyable += int(np.isin(rare, split.source[index]).sum())
-    earlier = list(intake.fingerprints)[: list(intake.fingerprints).index(name)]
+    spool = spools[name]
+    earlier = list(spools)[: list(spools).index(name)]
     shared = [
-        f"{int(np.isin(intake.fingerprints[name], intake.fingerprints[other]).sum()):,} in {other}"
+        f"{int(np.isin(spool.fingerprints, spools[other].fingerprints).sum()):,} in {other}"
         for other in earlier
     ]
     lines = [
@@ -87,8 +87,8 @@ def _held_out(name: str, split: Split, known: NDArray[np.bool_], intake: Intake)
         f"{(unknown - copyable) / max(1, total):.1%} are out of reach.",
         f"{name}: overlap of sources: {', '.join(shared)}.",
     ]
-    if intake.references[name] > (split.target.sizes > 1).sum():
-        lines.append(f"{name}: kept {intake.references[name]:,} references of {len(split.source):,} sources.")
+    if spool.targets > (split.target.sizes > 1).sum():
+        lines.append(f"{name}: kept {spool.targets:,} references of {len(split.source):,} sources.")
     if empty := int(((split.source.sizes == 1) | (split.target.sizes == 1)).sum()):
         lines.append(f"{name}: kept {empty:,} pair(s) with an empty side, so that lines stay in step.")
     return lines
