@@ -23,12 +23,10 @@ class Extended:
         self.types = list(added.values())
         self._values = values
         columns = dict.fromkeys(table.columns)
-        self.length = self.first_number = self.last_number = 0
+        self.length = self.last_number = 0
         for row in table.rows():
             columns |= dict.fromkeys(row.cells)
             self.length += 1
-            if not self.first_number:
-                self.first_number = row.number
             self.last_number = row.number
         self.columns = list(columns)
         taken = set(map(canonical, columns))

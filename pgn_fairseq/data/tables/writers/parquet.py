@@ -55,7 +55,8 @@ def _groups(items: Iterable[Item]) -> Iterator[list[Item]]:
 
 
 def _stored_groups(extended: Extended) -> Iterator[list[pa.Array]]:
-    first, end = extended.first_number - 1, extended.last_number  # A shard has only some of the rows.
+    end = extended.last_number
+    first = end - extended.length  # A shard has only some of the rows.
     batch_start = 0
     with open_parquet(extended.table.file) as stored:
         for batch in stored.iter_batches(_GROUP_ROWS, use_threads=False):
