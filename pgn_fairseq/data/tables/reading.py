@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from pgn_fairseq.data.tables.column_names import SOURCE, TARGET
 from pgn_fairseq.data.tables.formats import FORMATS, refuse_unread_format, text
-from pgn_fairseq.data.tables.selection import SOURCE, TARGET, Field, Selection
+from pgn_fairseq.data.tables.selection import Field, Selection
 from pgn_fairseq.data.tables.streams import Input
 from pgn_fairseq.data.tables.table import Row, Table
 from pgn_fairseq.errors import PgnError

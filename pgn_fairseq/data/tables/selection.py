@@ -24,8 +24,6 @@ from pgn_fairseq.data.tables.table import Choice, Row
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.text.lines import join_fields
 
-__all__ = ["OUTPUT", "SOURCE", "TARGET", "Field", "Selection", "join_source"]
-
 _ROLES = ("source", "target", "output")
 
 Cells = Sequence[tuple[str, object]]  # The stored values of one field, each with its column's name.

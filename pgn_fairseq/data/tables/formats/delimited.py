@@ -9,8 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 from pgn_fairseq.data.tables.cells import too_long
+from pgn_fairseq.data.tables.column_names import OUTPUT
 from pgn_fairseq.data.tables.formats.grid import Line, first_lines, named_header, read_grid
-from pgn_fairseq.data.tables.selection import OUTPUT, Selection
+from pgn_fairseq.data.tables.selection import Selection
 from pgn_fairseq.data.tables.streams import Input
 from pgn_fairseq.data.tables.table import Row, Table
 from pgn_fairseq.errors import PgnError

@@ -7,8 +7,8 @@ from statistics import mode
 from typing import NamedTuple
 
 from pgn_fairseq.data.tables.cells import Unreadable
-from pgn_fairseq.data.tables.column_names import USUAL_NAMES, canonical, distinct
-from pgn_fairseq.data.tables.selection import TARGET, Selection
+from pgn_fairseq.data.tables.column_names import TARGET, USUAL_NAMES, canonical, distinct
+from pgn_fairseq.data.tables.selection import Selection
 from pgn_fairseq.data.tables.streams import Input
 from pgn_fairseq.data.tables.table import Choice, Row, Table
 from pgn_fairseq.errors import PgnError

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pgn_fairseq.data.tables.column_names import canonical, stem
-from pgn_fairseq.data.tables.selection import TARGET, Field, Selection
+from pgn_fairseq.data.tables.column_names import TARGET, canonical, stem
+from pgn_fairseq.data.tables.selection import Field, Selection
 from pgn_fairseq.data.tables.streams import Input
 from pgn_fairseq.data.tables.table import Choice, Row, Table
 from pgn_fairseq.errors import PgnError

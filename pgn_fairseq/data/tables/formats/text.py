@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from pgn_fairseq.data.tables.selection import TARGET, Selection
+from pgn_fairseq.data.tables.column_names import TARGET
+from pgn_fairseq.data.tables.selection import Selection
 from pgn_fairseq.data.tables.streams import Input, without_end
 from pgn_fairseq.data.tables.table import Choice, Row, Table
 from pgn_fairseq.errors import PgnError

@@ -18,10 +18,11 @@ from saving import parquet, table, xlsx
 from xopen import xopen
 
 from pgn_fairseq.data.preparing.pairs import read_pairs
+from pgn_fairseq.data.tables.column_names import SOURCE, TARGET
 from pgn_fairseq.data.tables.formats import json_scanner, workbook
 from pgn_fairseq.data.tables.formats.text import references_from_line, references_to_line
 from pgn_fairseq.data.tables.reading import open_table, read_references, read_texts
-from pgn_fairseq.data.tables.selection import SOURCE, TARGET, Field, Selection
+from pgn_fairseq.data.tables.selection import Field, Selection
 from pgn_fairseq.data.tables.streams import Input
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_NESTING_DEPTH, MAX_RECORD_CHARACTERS
