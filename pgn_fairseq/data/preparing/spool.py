@@ -1,8 +1,9 @@
-"""Pairs set aside on disk: splitting and sentencepiece must see them all before any is tokenized."""
+"""Pairs set aside on disk and split: splitting and sentencepiece must see all before any is tokenized."""
 
+import hashlib
 import pickle
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from pathlib import Path
@@ -10,9 +11,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from pgn_fairseq.data.preparing.holdout import fingerprint
 from pgn_fairseq.data.preparing.pairs import Pair
+from pgn_fairseq.errors import PgnError
 
+HELD_OUT_SHARE = 0.05
+MOST_HELD_OUT = 2000
 _ROW = np.dtype(
     [("offset", np.int64), ("characters", np.int64), ("targets", np.int64), ("fingerprint", np.uint64)]
 )
@@ -29,7 +32,7 @@ class Spool:
         with path.open("wb") as file:
             for pair in pairs:
                 characters = len(pair.source) + sum(map(len, pair.targets))
-                rows.extend([file.tell(), characters, len(pair.targets), fingerprint(pair.source)])
+                rows.extend([file.tell(), characters, len(pair.targets), _fingerprint(pair.source)])
                 pickle.dump(tuple(pair), file)
         return cls(path, np.frombuffer(rows, _ROW))
 
@@ -74,3 +77,22 @@ class Spool:
             for offset in self.rows["offset"]:
                 file.seek(offset)
                 yield Pair(*pickle.load(file))
+
+
+def _fingerprint(source: str) -> int:
+    """Return a hash of the source that ignores case and spacing, and is the same on any machine."""
+    content = " ".join(source.lower().split()).encode()
+    return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), "little")
+
+
+def hold_out(fingerprints: NDArray[np.uint64], splits: Sequence[str]) -> dict[str, NDArray[np.bool_]]:
+    """Return a mask of the pairs for training and for each of `splits`, whatever the pairs' order."""
+    sources = np.unique(fingerprints)  # Sorted by hash, which is as good as shuffled.
+    if len(sources) <= len(splits):
+        raise PgnError(
+            f"the training data has {len(sources)} different source(s), too few to split off "
+            f"{' and '.join(splits)} pairs. Give more pairs, or --valid."
+        )
+    size = min(MOST_HELD_OUT, max(1, round(HELD_OUT_SHARE * len(sources))))
+    masks = {name: np.isin(fingerprints, sources[n * size : (n + 1) * size]) for n, name in enumerate(splits)}
+    return {"train": np.isin(fingerprints, sources[len(splits) * size :]), **masks}
