@@ -21,7 +21,7 @@ with atheris.instrument_imports(include=["pgn_fairseq"]):
     from pgn_fairseq.data.corpus.folder import PreparedFolder
     from pgn_fairseq.data.preparing.pairs import read_pairs
     from pgn_fairseq.data.tables.column_names import SOURCE, TARGET
-    from pgn_fairseq.data.tables.formats import delimited, json_values, story, tf_example, tmx  # noqa: F401
+    from pgn_fairseq.data.tables.formats import cnn_dailymail, delimited, json_values, tmx  # noqa: F401
     from pgn_fairseq.data.tables.reading import read_references, read_texts
     from pgn_fairseq.data.tables.selection import Field, Selection
     from pgn_fairseq.data.tables.streams import Input

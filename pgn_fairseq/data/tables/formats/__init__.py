@@ -9,8 +9,7 @@ FORMATS = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json_values"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
-    ".story": "story",
-    ".bin": "tf_example",
+    **dict.fromkeys((".story", ".bin"), "cnn_dailymail"),
     ".tmx": "tmx",
 }
 ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")

@@ -1,4 +1,4 @@
-"""The chunks of See et al.'s code: each `tf.Example` message comes after its eight-byte length."""
+"""CNN/DailyMail, as `.story` files or as the chunks of See et al.'s code."""
 
 import re
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from pgn_fairseq.data.tables.cells import too_long
 from pgn_fairseq.data.tables.formats.records import Record, read_records
 from pgn_fairseq.data.tables.selection import Selection
 from pgn_fairseq.data.tables.streams import Input
@@ -20,10 +21,23 @@ _LENGTH_DELIMITED = 2  # The wire type of strings and of inner messages.
 
 
 def read(file: Input, selection: Selection) -> Table:
-    return read_records(file, "tf_example", lambda: _records(file), selection)
+    if file.suffix == ".story":
+        return read_records(file, "cnn_dailymail", lambda: _story(file), selection, ["article", "highlights"])
+    return read_records(file, "cnn_dailymail", lambda: _examples(file), selection)
 
 
-def _records(file: Input) -> Iterator[Record]:
+def _story(file: Input) -> Iterator[Record]:
+    """A story is the article's paragraphs, then `@highlight` above each sentence of the summary."""
+    if len(text := file.start(MAX_RECORD_CHARACTERS + 1)) > MAX_RECORD_CHARACTERS:
+        raise too_long(str(file))
+    lines = [*filter(None, map(str.strip, re.split("[\r\n]", text))), "@highlight"]
+    end = lines.index("@highlight")
+    highlights = [line for line in lines[end:] if line != "@highlight"]
+    yield Record(str(file), {"article": "\n".join(lines[:end]), "highlights": "\n".join(highlights)})
+
+
+def _examples(file: Input) -> Iterator[Record]:
+    """In a chunk, each `tf.Example` message comes after its eight-byte length."""
     with file.open() as stream:
         for number in count(1):
             if not (prefix := stream.read(8)):
