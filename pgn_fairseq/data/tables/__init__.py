@@ -1,1 +1,1 @@
-"""Reading and writing users' files as rows. A format's library is imported only when a file needs it."""
+"""Reading and writing users' files as rows."""

@@ -1,12 +1,11 @@
 """From a path to a table, and to its texts."""
 
-import importlib
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pgn_fairseq.data.tables.column_names import SOURCE, TARGET
-from pgn_fairseq.data.tables.formats import FORMATS, refuse_unread_format, text
+from pgn_fairseq.data.tables.formats import FORMATS, format_module, refuse_unread_format, text
 from pgn_fairseq.data.tables.selection import Field, Selection
 from pgn_fairseq.data.tables.streams import Input
 from pgn_fairseq.data.tables.table import Row, Table
@@ -43,7 +42,7 @@ def open_table(file: Input, selection: Selection) -> Table:
         return text.read(file, selection)
     file = file.rereadable()
     reader = FORMATS.get(file.suffix) or _format_by_content(file)
-    return importlib.import_module(f"pgn_fairseq.data.tables.formats.{reader}").read(file, selection)
+    return format_module(reader, str(file)).read(file, selection)
 
 
 def _format_by_content(file: Input) -> str:

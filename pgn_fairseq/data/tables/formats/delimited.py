@@ -1,19 +1,23 @@
-"""CSV and TSV."""
+"""CSV and TSV. They are written in UTF-8."""
 
+import codecs
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-from pgn_fairseq.data.tables.cells import too_long
+from pgn_fairseq.data.tables.cells import spell, too_long
 from pgn_fairseq.data.tables.column_names import OUTPUT
 from pgn_fairseq.data.tables.formats.grid import Line, first_lines, named_header, read_grid
 from pgn_fairseq.data.tables.selection import Selection
-from pgn_fairseq.data.tables.streams import Input
+from pgn_fairseq.data.tables.streams import Input, format_suffix
 from pgn_fairseq.data.tables.table import Row, Table
+from pgn_fairseq.data.tables.writers.extended_table import Extended, in_one_cell, open_text
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_RECORD_CHARACTERS
 
@@ -53,13 +57,13 @@ def read(file: Input, selection: Selection) -> Table:
     return table
 
 
-def guarded(text: str) -> str:
+def _guarded(text: str) -> str:
     """Put an apostrophe before the text if a spreadsheet would run it as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
 def _without_guard(row: Row) -> Row:
-    """Remove the apostrophe that `guarded` adds, so that an output is scored as the model wrote it."""
+    """Remove the apostrophe that `_guarded` adds, so that an output is scored as the model wrote it."""
     if row.text.startswith("'") and _FORMULA.match(row.text[1:]):
         return row._replace(texts=[[row.text[1:]]])
     return row
@@ -142,3 +146,32 @@ def _tsv_is_quoted(file: Input) -> bool:
     except _Malformed:
         return False
     return True
+
+
+def write(path: Path, name: str, extended: Extended) -> None:
+    table = extended.table
+    file = table.file
+    separator = "," if format_suffix(name) == ".csv" else "\t"
+    encoding = "utf-8"
+    line_end = "\n"
+    if table.separator:  # Keep the input's dialect, which the program that saved it will expect.
+        if separator == "," and (table.separator != "\t" or file.suffix == ".csv"):
+            separator = table.separator
+        with file.open() as stored:
+            if stored.read(3) == codecs.BOM_UTF8 or codecs.lookup(file.encoding).name != "utf-8":
+                encoding = "utf-8-sig"
+        line_end = "\r\n" if next(file.lines(), "").endswith("\r\n") else "\n"
+    # A CSV input's cells are not guarded against running as formulas, since copying them adds no risk.
+    old_cell = spell if table.format == "delimited" else _as_inert_text
+    with open_text(path, name, encoding) as stream:
+        # The csv module quotes a cell with CR or LF only if its line end is CRLF, so that is swapped here.
+        with_line_end = SimpleNamespace(write=lambda line: stream.write(line.removesuffix("\r\n") + line_end))
+        writer = csv.writer(with_line_end, delimiter=separator)
+        writer.writerows(map(old_cell, cells) for cells in extended.head())
+        for row, values in extended.rows():
+            new_cells = (_as_inert_text(in_one_cell(value)) for value in values)
+            writer.writerow([*map(old_cell, extended.cells(row)), *new_cells])
+
+
+def _as_inert_text(value: object) -> str:
+    return _guarded(spell(value))

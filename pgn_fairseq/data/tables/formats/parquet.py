@@ -1,37 +1,48 @@
 """Parquet, through pyarrow."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pgn_fairseq.data.tables.cells import spell
 from pgn_fairseq.data.tables.column_names import distinct
 from pgn_fairseq.data.tables.formats.records import CHAT_FIELDS, Record, WholeObject, read_records
 from pgn_fairseq.data.tables.selection import Selection
 from pgn_fairseq.data.tables.streams import Input
 from pgn_fairseq.data.tables.table import Table
+from pgn_fairseq.data.tables.writers.extended_table import Extended
 from pgn_fairseq.errors import PgnError
 
-_BATCH_ROWS = 64
+Item = TypeVar("Item")
+Kinds = defaultdict[tuple[str, ...], set[str]]  # A column's value types, by their path inside a cell.
+
+_BATCH_ROWS = 64  # Rows that are read at a time.
+_GROUP_ROWS = 2048  # Rows that are written at a time.
+_LARGEST_EXACT_FLOAT = 2**53
+_NUMBERS_THAT_MIX = ({"int", "float"}, {"int", "long int"})
+_TYPES = {str: pa.string(), float: pa.float64(), list: pa.list_(pa.string())}
 
 
 @contextmanager
-def open_parquet(file: Input) -> Iterator[Any]:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise PgnError(f"{file}: reading Parquet needs pyarrow. Run `pip install pyarrow`.") from None
+def _open(file: Input) -> Iterator[Any]:
     with file.open() as stream:
         try:
             # Without a buffer, a whole column of a row group is read at once.
-            yield pyarrow.parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-        except (pyarrow.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
+            yield pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
+        except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
             raise PgnError(f"{file} is not a whole Parquet file ({error}). Copy or write it again.") from None
 
 
 def read(file: Input, selection: Selection) -> Table:
-    with open_parquet(file) as stored:
+    with _open(file) as stored:
         schema = stored.schema_arrow
     # Pair each name that can be chosen with the top-level column that holds it.
     choices = [(name, column.name) for column in schema for name in _field_names(column, selection)]
@@ -46,16 +57,14 @@ def read(file: Input, selection: Selection) -> Table:
 
 def _field_names(field: Any, selection: Selection, prefix: str = "") -> Iterator[str]:
     """Yield the names that `flatten` will give to the values of this Arrow field."""
-    from pyarrow import types
-
     name = prefix + field.name
-    if types.is_struct(field.type):
+    if pa.types.is_struct(field.type):
         if selection.reads_whole(name):
             yield name
         if selection.reads_inside(name):
             for inner in field.type:
                 yield from _field_names(inner, selection, f"{name}.")
-    elif field.name in CHAT_FIELDS and field.type.num_fields and types.is_struct(field.type.field(0).type):
+    elif field.name in CHAT_FIELDS and field.type.num_fields and pa.types.is_struct(field.type.field(0).type):
         yield from ("user", "assistant")
     else:
         yield name
@@ -63,7 +72,7 @@ def _field_names(field: Any, selection: Selection, prefix: str = "") -> Iterator
 
 def _records(file: Input, wanted: Collection[str], whole_rows: bool) -> Iterator[Record]:
     number = 0
-    with open_parquet(file) as stored:
+    with _open(file) as stored:
         columns = None if whole_rows else list(wanted)
         for batch in stored.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False):
             arrays = dict(zip(distinct(batch.schema.names), batch.columns, strict=True))
@@ -93,12 +102,10 @@ class _LazyCells(Mapping[str, Any]):
 
 
 def _python_values(file: Input, arrays: Mapping[str, Any], name: str) -> list[Any]:
-    import pyarrow
-
     array = arrays[name]
     try:
-        return list(map(_time, array)) if pyarrow.types.is_temporal(array.type) else array.to_pylist()
-    except (pyarrow.ArrowException, ValueError, OverflowError) as error:
+        return list(map(_time, array)) if pa.types.is_temporal(array.type) else array.to_pylist()
+    except (pa.ArrowException, ValueError, OverflowError) as error:
         raise PgnError(
             f'{file}: the values of "{name}" cannot be converted ({error}). '
             "Save that column as text or, if it is only to be given back, choose a .parquet output."
@@ -107,13 +114,11 @@ def _python_values(file: Input, arrays: Mapping[str, Any], name: str) -> list[An
 
 def _time(scalar: Any) -> Any:
     """Convert a time, to text if Python's types cannot hold it: they end at microseconds and year 9999."""
-    from pyarrow import types
-
     has_nanoseconds = scalar.is_valid and getattr(scalar.type, "unit", None) == "ns" and scalar.value % 1000
     if not has_nanoseconds:
         with suppress(OverflowError):
             return scalar.as_py()
-    if types.is_duration(scalar.type):
+    if pa.types.is_duration(scalar.type):
         return f"{scalar.value} {scalar.type.unit}"
     return scalar.cast("string").as_py()
 
@@ -122,13 +127,103 @@ def _without_padding(value: Any, arrow_type: Any) -> Any:
     """Return the value as JSON would hold it, without the nulls that pad a struct to its column's keys."""
     if not isinstance(value, dict | list):
         return value
-    from pyarrow import types
-
-    if types.is_struct(arrow_type):
+    if pa.types.is_struct(arrow_type):
         present = (field for field in arrow_type if value[field.name] is not None)
         return {field.name: _without_padding(value[field.name], field.type) for field in present}
-    if types.is_map(arrow_type):
+    if pa.types.is_map(arrow_type):
         return WholeObject({str(key): _without_padding(item, arrow_type.item_type) for key, item in value})
     if isinstance(value, list) and arrow_type.num_fields == 1:
         return [_without_padding(item, arrow_type.field(0).type) for item in value]
     return value
+
+
+def write(path: Path, name: str, extended: Extended) -> None:
+    """A Parquet input's columns keep their types; other inputs' types are inferred from the values."""
+    if extended.table.format == "parquet":
+        with _open(extended.table.file) as stored:
+            schema = stored.schema_arrow
+        groups = _stored_groups(extended)
+    else:
+        schema = _schema(extended)
+        groups = _converted_groups(extended, schema)
+    for column, kind in zip(extended.names, extended.types, strict=True):
+        schema = schema.append(pa.field(column, _TYPES[kind]))
+    values = (values for _, values in extended.rows())
+    try:
+        with path.open("wb") as stream, pq.ParquetWriter(stream, schema) as writer:
+            for columns in groups:
+                new_columns = map(list, zip(*islice(values, len(columns[0])), strict=True))
+                writer.write_table(pa.Table.from_arrays([*columns, *new_columns], schema=schema))
+    except (pa.ArrowException, UnicodeError) as error:
+        raise PgnError(
+            f"{name}: Parquet cannot hold these cells ({error}). Choose a .jsonl output."
+        ) from None
+
+
+def _groups(items: Iterable[Item]) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while group := list(islice(remaining, _GROUP_ROWS)):
+        yield group
+
+
+def _stored_groups(extended: Extended) -> Iterator[list[pa.Array]]:
+    end = extended.last_number
+    first = end - extended.length  # A shard has only some of the rows.
+    batch_start = 0
+    with _open(extended.table.file) as stored:
+        for batch in stored.iter_batches(_GROUP_ROWS, use_threads=False):
+            part = batch[max(0, first - batch_start) : max(0, end - batch_start)]
+            batch_start += len(batch)
+            if len(part):
+                yield part.columns
+
+
+def _schema(extended: Extended) -> pa.Schema:
+    """Infer the column types. Mixed ones become text, or Arrow would read 2019 below a date as a time."""
+    types = dict.fromkeys(extended.columns, pa.null())
+    kinds: dict[str, Kinds] = {column: defaultdict(set) for column in extended.columns}
+    for rows in _groups(map(extended.cells, extended.table.rows())):
+        for column, cells in zip(extended.columns, zip(*rows, strict=True), strict=True):
+            for cell in cells:
+                _note_kinds(cell, (), kinds[column])
+            types[column] = pa.string() if _is_mixed(kinds[column]) else _common_type(types[column], cells)
+    return pa.schema(types)
+
+
+def _note_kinds(value: object, path: tuple[str, ...], kinds: Kinds) -> None:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _note_kinds(item, (*path, key), kinds)
+    elif isinstance(value, list):
+        for item in value:
+            _note_kinds(item, (*path, "[]"), kinds)
+    if isinstance(value, float):
+        kinds[path].add("float")
+    elif isinstance(value, int) and abs(value) > _LARGEST_EXACT_FLOAT:
+        kinds[path].add("long int")
+    elif value is not None:
+        kinds[path].add(type(value).__name__)
+
+
+def _is_mixed(kinds: Kinds) -> bool:
+    """Whether the types cannot share a column. Numbers can, as long as none would be rounded."""
+    return any(len(type_names) > 1 and type_names not in _NUMBERS_THAT_MIX for type_names in kinds.values())
+
+
+def _common_type(known: pa.DataType, cells: Sequence[object]) -> pa.DataType:
+    try:
+        schemas = [pa.schema([("cells", kind)]) for kind in (known, pa.array(cells).type)]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return pa.string()
+
+
+def _converted_groups(extended: Extended, schema: pa.Schema) -> Iterator[list[pa.Array]]:
+    for rows in _groups(map(extended.cells, extended.table.rows())):
+        yield [_array(cells, kind) for cells, kind in zip(zip(*rows, strict=True), schema.types, strict=True)]
+
+
+def _array(cells: Sequence[object], kind: pa.DataType) -> pa.Array:
+    if kind == pa.string():
+        cells = [None if cell is None else spell(cell) for cell in cells]
+    return pa.array(cells, kind)

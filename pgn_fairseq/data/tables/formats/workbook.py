@@ -4,23 +4,41 @@ import datetime
 import io
 import re
 import warnings
-import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import openpyxl
+from openpyxl.utils.cell import get_column_letter
 
 from pgn_fairseq.data.tables.cells import Unreadable, spell
 from pgn_fairseq.data.tables.formats.grid import Line, first_lines, named_header, read_grid
+from pgn_fairseq.data.tables.formats.workbook_splicing import copy_with_new_columns
+from pgn_fairseq.data.tables.formats.workbook_xml import (
+    DECLARATION,
+    MOST_COLUMNS,
+    MOST_ROWS,
+    OTHER_FORMAT,
+    TIME_FORMATS,
+    WORKBOOK_PART,
+    cell_xml,
+    damaged,
+    write_part,
+)
 from pgn_fairseq.data.tables.selection import Selection
-from pgn_fairseq.data.tables.streams import Input
+from pgn_fairseq.data.tables.streams import Input, format_suffix
 from pgn_fairseq.data.tables.table import Table
+from pgn_fairseq.data.tables.writers.extended_table import Extended, in_one_cell
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_WORKBOOK_BYTES
 
-WORKBOOK_PART = re.compile(r"(.*/)?workbook\d*\.xml")
+_NAMESPACE = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+_SHEET_PART = "xl/worksheets/sheet1.xml"
 # A workbook escapes control characters, such as a carriage return, and the underscore of a literal `_x`.
 _ESCAPED = re.compile("_x(00[01][0-9A-Fa-f]|005[Ff]|FFF[EF])_")
 _NO_VALUE = "a formula without a value (open the workbook in a spreadsheet, and save it)"
@@ -29,10 +47,10 @@ _ZERO = (0, datetime.time(), datetime.timedelta())  # openpyxl types a 0 by its 
 
 def read(file: Input, selection: Selection) -> Table:
     with _faults_of(file):
-        content = open_archive(file).getvalue()
-        book = _open(file, content, data_only=True)
+        content = _archive(file).getvalue()
+        book = _open(content, data_only=True)
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        uncomputed = _UncomputedFormulas(file, content)
+        uncomputed = _UncomputedFormulas(content)
     heads = [(sheet, list(first_lines(_lines(file, sheet, uncomputed)))) for sheet in sheets]
     fitting = [sheet for sheet, head in heads if named_header(head, selection) is not None]
     if not fitting:
@@ -61,19 +79,17 @@ def _faults_of(file: Input) -> Iterator[None]:
     except PgnError:
         raise
     except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise.
-        raise PgnError(
-            f"{file} is not a whole xlsx workbook ({error}). Save it again as xlsx or CSV."
-        ) from None
+        raise damaged(file, error) from None
 
 
-def open_archive(file: Input) -> io.BytesIO:
+def _archive(file: Input) -> io.BytesIO:
     with file.open() as stream:
         content = io.BytesIO()
         while content.tell() <= MAX_WORKBOOK_BYTES and content.write(stream.read(2**20)):
             pass
     if (
         content.tell() > MAX_WORKBOOK_BYTES
-        or sum(part.file_size for part in zipfile.ZipFile(content).infolist()) > MAX_WORKBOOK_BYTES
+        or sum(part.file_size for part in ZipFile(content).infolist()) > MAX_WORKBOOK_BYTES
     ):
         raise PgnError(
             f"{file} unpacks to more than the limit of {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV."
@@ -81,11 +97,7 @@ def open_archive(file: Input) -> io.BytesIO:
     return content
 
 
-def _open(file: Input, content: bytes, data_only: bool) -> Any:
-    try:
-        import openpyxl
-    except ImportError:
-        raise PgnError(f"{file}: reading xlsx needs openpyxl. Run `pip install openpyxl`.") from None
+def _open(content: bytes, data_only: bool) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # openpyxl warns only of styles and of what saving would lose.
         return openpyxl.load_workbook(
@@ -96,9 +108,9 @@ def _open(file: Input, content: bytes, data_only: bool) -> Any:
 class _UncomputedFormulas:
     """Finds the formulas that a script wrote, and that no spreadsheet has computed since."""
 
-    def __init__(self, file: Input, content: bytes) -> None:
-        self._file, self._content = file, content
-        self._archive = zipfile.ZipFile(io.BytesIO(content))
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self._archive = ZipFile(io.BytesIO(content))
         self._formulas: dict[str, dict[str, str]] = {}
         # openpyxl reports this setting as on wherever it is absent, so it is read from the XML.
         self._is_computed_on_load = any(
@@ -130,7 +142,7 @@ class _UncomputedFormulas:
 
     def _read_formulas(self, sheet: Any) -> dict[str, str]:
         """openpyxl gives either formulas or their values, so this takes a second reading."""
-        with_formulas = _open(self._file, self._content, data_only=False)[sheet.title]
+        with_formulas = _open(self._content, data_only=False)[sheet.title]
         with_formulas.reset_dimensions()
         cells = (cell for row in with_formulas.iter_rows() for cell in row if cell.data_type == "f")
         # An array formula is an object with a text.
@@ -176,3 +188,60 @@ def _text(value: object, cell: Any) -> str:
         digits = f"{value:.15g}"  # A spreadsheet shows at most 15 digits.
         return digits.zfill(len(cell.number_format)) if set(cell.number_format) == {"0"} else digits
     return spell(value)
+
+
+def write(path: Path, name: str, extended: Extended) -> None:
+    table = extended.table
+    suffix = ".xlsm" if table.sheet_part and table.file.suffix == ".xlsm" else ".xlsx"
+    if format_suffix(name) != suffix:
+        raise PgnError(f"{name}: a workbook with macros is .xlsm, and any other .xlsx. Name it {suffix}.")
+    height = len(extended.head()) + extended.length
+    width = len(extended.columns) + len(extended.names)
+    if height > MOST_ROWS or width > MOST_COLUMNS:
+        raise PgnError(
+            f"{name}: a sheet holds at most {MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns. {OTHER_FORMAT}"
+        )
+    with path.open("wb") as stream, ZipFile(stream, "w", ZIP_DEFLATED) as archive:
+        if table.sheet_part:
+            copy_with_new_columns(extended, _archive(table.file), archive)
+        else:
+            _write_new(extended, archive)
+
+
+def _write_new(extended: Extended, archive: ZipFile) -> None:
+    for row in extended.table.rows():  # A cell that is too long should fail before decoding starts.
+        _row_xml(extended.cells(row), 1, row.place)
+    with ZipFile(_empty_workbook()) as empty:
+        for name in empty.namelist():
+            if name != _SHEET_PART:
+                archive.writestr(name, empty.read(name))
+    # openpyxl would send the sheet through a temporary file, and does not cleanly report a full disk there.
+    write_part(archive, _SHEET_PART, map(str.encode, _sheet_xml(extended)))
+
+
+def _empty_workbook() -> io.BytesIO:
+    """Return a workbook without values, whose styles 1, 2 and 3 are the `TIME_FORMATS`."""
+    book = openpyxl.Workbook()
+    for column, code in enumerate(TIME_FORMATS.values(), 1):
+        book.active.cell(1, column).number_format = code
+    content = io.BytesIO()
+    book.save(content)
+    return content
+
+
+def _sheet_xml(extended: Extended) -> Iterator[str]:
+    head = extended.head()
+    last_column = get_column_letter(max([len(extended.columns) + len(extended.names), *map(len, head)]))
+    extent = f"A1:{last_column}{max(1, len(head) + extended.length)}"
+    yield f'{DECLARATION}<worksheet xmlns="{_NAMESPACE}"><dimension ref="{extent}"/><sheetData>'
+    for number, cells in enumerate(head, 1):
+        yield _row_xml(cells, number, str(extended.table.file))
+    for number, (row, values) in enumerate(extended.rows(), len(head) + 1):
+        yield _row_xml([*extended.cells(row), *map(in_one_cell, values)], number, row.place)
+    yield "</sheetData></worksheet>"
+
+
+def _row_xml(values: Sequence[object], number: int, place: str) -> str:
+    filled = ((column, value) for column, value in enumerate(values, 1) if value not in (None, ""))
+    cells = "".join(cell_xml(value, column, number, place) for column, value in filled)
+    return f'<row r="{number}">{cells}</row>'

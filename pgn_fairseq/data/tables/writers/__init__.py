@@ -1,10 +1,9 @@
-"""Writing a table out with columns added. Each format has a module with `write(path, name, extended)`."""
+"""Writing a table out with columns added."""
 
-import importlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from pgn_fairseq.data.tables.formats import ARCHIVES, FORMATS, OTHER_FORMATS
+from pgn_fairseq.data.tables.formats import ARCHIVES, FORMATS, OTHER_FORMATS, format_module
 from pgn_fairseq.data.tables.streams import COMPRESSIONS, format_suffix
 from pgn_fairseq.data.tables.table import Table
 from pgn_fairseq.data.tables.writers.extended_table import Extended
@@ -30,5 +29,5 @@ def write_table(
 ) -> Extended:
     """Write the rows of `table` to `path`, in the format of `name`, each with the next of `values`."""
     extended = Extended(table, added, values)
-    importlib.import_module(f"{__name__}.{table_format(name)}").write(path, name, extended)
+    format_module(FORMATS[format_suffix(name)], name).write(path, name, extended)
     return extended

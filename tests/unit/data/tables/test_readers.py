@@ -19,7 +19,7 @@ from xopen import xopen
 
 from pgn_fairseq.data.preparing.pairs import read_pairs
 from pgn_fairseq.data.tables.column_names import SOURCE, TARGET
-from pgn_fairseq.data.tables.formats import json_scanner, workbook
+from pgn_fairseq.data.tables.formats import json_values, workbook
 from pgn_fairseq.data.tables.formats.text import references_from_line, references_to_line
 from pgn_fairseq.data.tables.reading import open_table, read_references, read_texts
 from pgn_fairseq.data.tables.selection import Field, Selection
@@ -181,8 +181,8 @@ def test_a_long_json_list_is_read_back_wherever_its_blocks_end(save, rows, inden
     ]
     rows, records = [*rows, ('a": NaN', ": NaN")], [*records, {"source": 'a": NaN', "target": ": NaN"}]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_scanner, "_BLOCK", block)
-        patch.setattr(json_scanner, "MAX_RECORD_CHARACTERS", 300)  # The list is longer, and no record is.
+        patch.setattr(json_values, "_BLOCK", block)
+        patch.setattr(json_values, "MAX_RECORD_CHARACTERS", 300)  # The list is longer, and no record is.
         assert pairs(save("any.json", json.dumps(records * 9, indent=indent))) == rows * 9
 
 
@@ -462,8 +462,8 @@ def test_an_endless_record_is_refused_without_reading_it_all(save, name, start, 
     ],
 )
 def test_a_fault_in_a_long_json_list_is_placed(save, monkeypatch, end, message):
-    monkeypatch.setattr(json_scanner, "MAX_RECORD_CHARACTERS", 300)
-    monkeypatch.setattr(json_scanner, "_BLOCK", 9)
+    monkeypatch.setattr(json_values, "MAX_RECORD_CHARACTERS", 300)
+    monkeypatch.setattr(json_values, "_BLOCK", 9)
     content = json.dumps(RECORDS * 30, indent=1).removesuffix("]") + end
     with pytest.raises(PgnError, match=f"record 9[01].*{message}"):
         pairs(save("a.json", content))
@@ -478,6 +478,8 @@ def test_a_workbook_is_measured_before_it_is_unpacked(save, monkeypatch):
 @pytest.mark.parametrize(("name", "library"), [("table.parquet", "pyarrow"), ("book.xlsx", "openpyxl")])
 def test_a_missing_reader_is_named(save, monkeypatch, name, library):
     monkeypatch.setitem(sys.modules, library, None)
+    for module in "parquet", "workbook":  # They may have imported their libraries already.
+        monkeypatch.delitem(sys.modules, f"pgn_fairseq.data.tables.formats.{module}", raising=False)
     with pytest.raises(PgnError, match=f"pip install {library}"):
         pairs(save(name, SAME_DATA[name]))
 

@@ -396,7 +396,7 @@ def test_a_date_above_a_number_is_text_in_parquet():
 )
 @pytest.mark.parametrize("group_rows", [1, 2])
 def test_parquet_converts_no_value_to_anothers_type(monkeypatch, cells, expected, group_rows):
-    monkeypatch.setattr("pgn_fairseq.data.tables.writers.parquet._GROUP_ROWS", group_rows)
+    monkeypatch.setattr("pgn_fairseq.data.tables.formats.parquet._GROUP_ROWS", group_rows)
     content = json.dumps([{"text": "a", "n": cell} for cell in cells])
     assert [row[1] for row in rows_of(generate("in.json", content, "out.parquet"))[1:]] == expected
 

@@ -1,4 +1,4 @@
-"""The XML of a sheet's cells, as ECMA-376 defines it. A text is always an inline string, never a formula."""
+"""A workbook's XML, as ECMA-376 defines it. A text is always an inline string, never a formula."""
 
 import datetime
 import math
@@ -13,8 +13,10 @@ from openpyxl.utils.cell import get_column_letter
 from openpyxl.utils.datetime import to_excel
 
 from pgn_fairseq.data.tables.cells import spell
+from pgn_fairseq.data.tables.streams import Input
 from pgn_fairseq.errors import PgnError
 
+WORKBOOK_PART = re.compile(r"(.*/)?workbook\d*\.xml")
 MOST_ROWS, MOST_COLUMNS = 1_048_576, 16_384
 _MOST_CHARACTERS = 32_767
 _MOST_DIGITS = 15
@@ -29,6 +31,10 @@ TIME_FORMATS = {
 # A character that XML cannot hold is escaped, as in `_x000D_`. Where a text already looks like such an
 # escape, its underscore is escaped too.
 _TO_ESCAPE = re.compile("[\0-\b\v-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+
+
+def damaged(file: Input, cause: object) -> PgnError:
+    return PgnError(f"{file} is not a whole xlsx workbook ({cause}). Save it again as xlsx or CSV.")
 
 
 def cell_xml(value: object, column: int, row: int, place: str, prefix: str = "", style: str = "") -> str:
