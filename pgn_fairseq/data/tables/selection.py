@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from pgn_fairseq.data.tables.cells import Unreadable, Variants, as_text
 from pgn_fairseq.data.tables.column_names import (
     ANSWER_NAMES,
     OUTPUT,
@@ -20,7 +19,7 @@ from pgn_fairseq.data.tables.column_names import (
     stem,
     usual_columns,
 )
-from pgn_fairseq.data.tables.table import Choice, Row
+from pgn_fairseq.data.tables.table import Choice, Row, Unreadable, Variants, as_text
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.text.lines import join_fields
 

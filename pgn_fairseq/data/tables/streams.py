@@ -12,7 +12,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO
 
-from pgn_fairseq.data.tables.cells import too_long
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_RECORD_CHARACTERS
 
@@ -136,6 +135,10 @@ class Input:
             f"{self}, line {line}: {fault} is not {self.encoding} text. Save the file as UTF-8, or name its "
             "encoding with --encoding (Windows programs often write cp1252 or utf-16)."
         )
+
+
+def too_long(place: str, remedy: str = "Split or remove it.") -> PgnError:
+    return PgnError(f"{place} is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters. {remedy}")
 
 
 def without_end(line: str) -> str:

@@ -8,10 +8,9 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from pgn_fairseq.data.tables.cells import too_long
 from pgn_fairseq.data.tables.formats.records import Record, read_records
 from pgn_fairseq.data.tables.selection import Selection
-from pgn_fairseq.data.tables.streams import Input
+from pgn_fairseq.data.tables.streams import Input, too_long
 from pgn_fairseq.data.tables.table import Table
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_RECORD_CHARACTERS

@@ -6,11 +6,10 @@ from itertools import dropwhile, islice, takewhile
 from statistics import mode
 from typing import NamedTuple
 
-from pgn_fairseq.data.tables.cells import Unreadable
 from pgn_fairseq.data.tables.column_names import TARGET, USUAL_NAMES, canonical, distinct
 from pgn_fairseq.data.tables.selection import Selection
 from pgn_fairseq.data.tables.streams import Input
-from pgn_fairseq.data.tables.table import Choice, Row, Table
+from pgn_fairseq.data.tables.table import Choice, Row, Table, Unreadable
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_HEADER_ROW
 

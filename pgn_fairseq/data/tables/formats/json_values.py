@@ -10,13 +10,12 @@ from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
-from pgn_fairseq.data.tables.cells import TypedNumber, as_json, too_long
 from pgn_fairseq.data.tables.column_names import distinct
 from pgn_fairseq.data.tables.formats.json_layouts import LINES_SUFFIXES, find_layout
 from pgn_fairseq.data.tables.formats.records import Record, is_chat, read_records
 from pgn_fairseq.data.tables.selection import Selection
-from pgn_fairseq.data.tables.streams import Input, format_suffix
-from pgn_fairseq.data.tables.table import JsonLayout, Table
+from pgn_fairseq.data.tables.streams import Input, format_suffix, too_long
+from pgn_fairseq.data.tables.table import JsonLayout, Table, TypedNumber, as_json
 from pgn_fairseq.data.tables.writers.extended_table import Extended, open_text
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_NESTING_DEPTH, MAX_RECORD_CHARACTERS

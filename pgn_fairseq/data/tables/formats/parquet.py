@@ -12,12 +12,11 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pgn_fairseq.data.tables.cells import spell
 from pgn_fairseq.data.tables.column_names import distinct
 from pgn_fairseq.data.tables.formats.records import CHAT_FIELDS, Record, WholeObject, read_records
 from pgn_fairseq.data.tables.selection import Selection
 from pgn_fairseq.data.tables.streams import Input
-from pgn_fairseq.data.tables.table import Table
+from pgn_fairseq.data.tables.table import Table, spell
 from pgn_fairseq.data.tables.writers.extended_table import Extended
 from pgn_fairseq.errors import PgnError
 

@@ -6,11 +6,10 @@ from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
-from pgn_fairseq.data.tables.cells import Variants, too_long
 from pgn_fairseq.data.tables.formats.records import Record, read_records
 from pgn_fairseq.data.tables.selection import Selection
-from pgn_fairseq.data.tables.streams import Input
-from pgn_fairseq.data.tables.table import Table
+from pgn_fairseq.data.tables.streams import Input, too_long
+from pgn_fairseq.data.tables.table import Table, Variants
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_RECORD_CHARACTERS
 

@@ -16,7 +16,6 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import openpyxl
 from openpyxl.utils.cell import get_column_letter
 
-from pgn_fairseq.data.tables.cells import Unreadable, spell
 from pgn_fairseq.data.tables.formats.grid import Line, first_lines, named_header, read_grid
 from pgn_fairseq.data.tables.formats.workbook_splicing import copy_with_new_columns
 from pgn_fairseq.data.tables.formats.workbook_xml import (
@@ -32,7 +31,7 @@ from pgn_fairseq.data.tables.formats.workbook_xml import (
 )
 from pgn_fairseq.data.tables.selection import Selection
 from pgn_fairseq.data.tables.streams import Input, format_suffix
-from pgn_fairseq.data.tables.table import Table
+from pgn_fairseq.data.tables.table import Table, Unreadable, spell
 from pgn_fairseq.data.tables.writers.extended_table import Extended, in_one_cell
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_WORKBOOK_BYTES

@@ -12,8 +12,8 @@ from zipfile import ZIP64_LIMIT, ZipFile
 from openpyxl.utils.cell import get_column_letter
 from openpyxl.utils.datetime import to_excel
 
-from pgn_fairseq.data.tables.cells import spell
 from pgn_fairseq.data.tables.streams import Input
+from pgn_fairseq.data.tables.table import spell
 from pgn_fairseq.errors import PgnError
 
 WORKBOOK_PART = re.compile(r"(.*/)?workbook\d*\.xml")

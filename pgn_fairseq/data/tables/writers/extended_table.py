@@ -6,10 +6,9 @@ from itertools import count
 from pathlib import Path
 from typing import TextIO
 
-from pgn_fairseq.data.tables.cells import writable
 from pgn_fairseq.data.tables.column_names import canonical
 from pgn_fairseq.data.tables.streams import COMPRESSIONS
-from pgn_fairseq.data.tables.table import Row, Table
+from pgn_fairseq.data.tables.table import Row, Table, writable
 
 
 class Extended:
