@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from pgn_fairseq.data.tables.cells import Unreadable, Variants, as_text
 from pgn_fairseq.data.tables.column_names import (
     ANSWER_NAMES,
     OUTPUT,
@@ -20,11 +19,9 @@ from pgn_fairseq.data.tables.column_names import (
     stem,
     usual_columns,
 )
-from pgn_fairseq.data.tables.table import Choice, Row
+from pgn_fairseq.data.tables.table import Choice, Row, Unreadable, Variants, as_text
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.text.lines import join_fields
-
-__all__ = ["OUTPUT", "SOURCE", "TARGET", "Field", "Selection", "join_source"]
 
 _ROLES = ("source", "target", "output")
 
@@ -77,7 +74,7 @@ class Selection:
 
     @property
     def source_fields(self) -> tuple[str, ...]:
-        """`Table.source_fields` of the first table that was opened with this selection."""
+        """The names of the first field's columns in the first table, in order. Plain text has none."""
         return tuple(self.settled[0]) if self.settled else ()
 
     # Choosing the columns.
@@ -111,7 +108,8 @@ class Selection:
                 return None
             chosen = [indices or [positional.pop(0)] for indices in chosen]
         names = [[columns[index].strip() or str(index + 1) for index in indices] for indices in chosen]
-        return Choice(chosen, names, is_guess=bool(open_roles))
+        unused = [name.strip() for name in self._free(columns, chosen) if not is_bookkeeping(name)]
+        return Choice(chosen, names, is_guess=bool(open_roles), unused=unused)
 
     def _missing_name(self, columns: Sequence[str]) -> tuple[str, str] | None:
         """Return a required name that the columns lack, with the remedy for the error message."""

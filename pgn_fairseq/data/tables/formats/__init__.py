@@ -1,4 +1,10 @@
-"""One module for each format, with `read(input, selection) -> Table`."""
+"""One module for each format, with `read(file, selection) -> Table`.
+
+Those that can be written have `write(path, name, extended)` too.
+"""
+
+import importlib
+from types import ModuleType
 
 from pgn_fairseq.data.tables.streams import Input
 from pgn_fairseq.errors import PgnError
@@ -9,31 +15,32 @@ FORMATS = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json_values"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
-    ".story": "story",
-    ".bin": "tf_example",
+    **dict.fromkeys((".story", ".bin"), "cnn_dailymail"),
     ".tmx": "tmx",
 }
+_OPTIONAL_LIBRARIES = {"parquet": "pyarrow", "workbook": "openpyxl"}
 ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
 OTHER_FORMATS = (".xls", ".ods", ".numbers", ".doc", ".docx", ".pdf", ".xlf", ".xliff")
-SUBTITLES, MARKUP = "subtitles with time codes", "markup (SGML or HTML)"
-# These are valid text, so their tags and time codes would pass for sentences.
-_NOT_LINES = {
-    **dict.fromkeys((".srt", ".vtt", ".sbv", ".ass", ".ssa", ".ttml"), SUBTITLES),
-    **dict.fromkeys((".sgm", ".sgml"), MARKUP),
-}
+# Subtitles and SGML are valid text, so their time codes and tags would pass for sentences.
+_NOT_LINES = (".srt", ".vtt", ".sbv", ".ass", ".ssa", ".ttml", ".sgm", ".sgml")
 
 
-def not_lines(file: Input, content: str) -> PgnError:
-    return PgnError(
-        f"{file} holds {content}, which would be read as sentences. "
-        "Extract the texts, and save them one a line or as a table."
-    )
+def format_module(format: str, file_name: str) -> ModuleType:
+    """Import a format's module only when a file needs it, since its library may be slow or missing."""
+    try:
+        return importlib.import_module(f"{__name__}.{format}")
+    except ImportError:
+        if library := _OPTIONAL_LIBRARIES.get(format):
+            raise PgnError(
+                f"{file_name}: this format needs {library}. Run `pip install {library}`."
+            ) from None
+        raise
 
 
 def refuse_unread_format(file: Input) -> None:
     if file.suffix in ARCHIVES:
         raise PgnError(f"{file}: of archives, only a whole zip of one file is read. Unpack it.")
-    if file.suffix in OTHER_FORMATS:
-        raise PgnError(f"{file}: {file.suffix} files are not read. Save it as text, CSV, xlsx or TMX.")
-    if file.suffix in _NOT_LINES:
-        raise not_lines(file, _NOT_LINES[file.suffix])
+    if file.suffix in (*OTHER_FORMATS, *_NOT_LINES):
+        raise PgnError(
+            f"{file}: {file.suffix} files are not read. Save its texts one a line, or as CSV, xlsx or TMX."
+        )

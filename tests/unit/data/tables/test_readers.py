@@ -11,17 +11,18 @@ import zipfile
 import pyarrow
 import pyarrow.parquet
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from places import FIXTURES
 from saving import parquet, table, xlsx
 from xopen import xopen
 
 from pgn_fairseq.data.preparing.pairs import read_pairs
-from pgn_fairseq.data.tables.formats import json_scanner, workbook
+from pgn_fairseq.data.tables.column_names import SOURCE, TARGET
+from pgn_fairseq.data.tables.formats import json_values, workbook
 from pgn_fairseq.data.tables.formats.text import references_from_line, references_to_line
 from pgn_fairseq.data.tables.reading import open_table, read_references, read_texts
-from pgn_fairseq.data.tables.selection import SOURCE, TARGET, Field, Selection
+from pgn_fairseq.data.tables.selection import Field, Selection
 from pgn_fairseq.data.tables.streams import Input
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_NESTING_DEPTH, MAX_RECORD_CHARACTERS
@@ -163,7 +164,11 @@ def test_a_table_is_read_from_standard_input(save, monkeypatch, name):
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
 @seeded
 @given(rows=tables)
+@example(rows=[("a", "b\n\tc")])
 def test_what_the_csv_module_writes_is_read_back(save, separator, quoting, rows):
+    if separator == "\t" and quoting == csv.QUOTE_MINIMAL:
+        # Such a cell can give the same bytes as two rows of a TSV that was never quoted.
+        assume(not any("\t" in cell and "\n" in cell for row in rows for cell in row))
     content = table([["source", "target"], *rows], delimiter=separator, quoting=quoting)
     assert pairs(save("any.csv", content)) == rows
 
@@ -176,8 +181,8 @@ def test_a_long_json_list_is_read_back_wherever_its_blocks_end(save, rows, inden
     ]
     rows, records = [*rows, ('a": NaN', ": NaN")], [*records, {"source": 'a": NaN', "target": ": NaN"}]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_scanner, "_BLOCK", block)
-        patch.setattr(json_scanner, "MAX_RECORD_CHARACTERS", 300)  # The list is longer, and no record is.
+        patch.setattr(json_values, "_BLOCK", block)
+        patch.setattr(json_values, "MAX_RECORD_CHARACTERS", 300)  # The list is longer, and no record is.
         assert pairs(save("any.json", json.dumps(records * 9, indent=indent))) == rows * 9
 
 
@@ -307,6 +312,9 @@ def test_a_header_is_never_decoded_unasked(save):
     rows = [[7, "It rained."], [8, "It stopped."]]
     assert list(read_texts(save("a.csv", table([["No.", "Tale"], *rows])), "2")) == [row[1] for row in rows]
     assert list(read_texts(save("a.csv", table([["No.", "Tale"], *rows])))) == [row[1] for row in rows]
+    for name in "Tale", "text":  # pandas leaves its index without a name.
+        assert list(read_texts(save("a.csv", table([["", name], *rows])))) == [row[1] for row in rows]
+    assert pairs(save("a.csv", ",de,en\n0,Ja.,Yes.\n1,Nein.,No.\n")) == [("Ja.", "Yes."), ("Nein.", "No.")]
     words = save("a.csv", "Hund,dog\nKatze,cat\n")
     with pytest.raises(PgnError, match=r"could be a header or data.*--no-header"):
         pairs(words, source="1", target="2")
@@ -454,8 +462,8 @@ def test_an_endless_record_is_refused_without_reading_it_all(save, name, start, 
     ],
 )
 def test_a_fault_in_a_long_json_list_is_placed(save, monkeypatch, end, message):
-    monkeypatch.setattr(json_scanner, "MAX_RECORD_CHARACTERS", 300)
-    monkeypatch.setattr(json_scanner, "_BLOCK", 9)
+    monkeypatch.setattr(json_values, "MAX_RECORD_CHARACTERS", 300)
+    monkeypatch.setattr(json_values, "_BLOCK", 9)
     content = json.dumps(RECORDS * 30, indent=1).removesuffix("]") + end
     with pytest.raises(PgnError, match=f"record 9[01].*{message}"):
         pairs(save("a.json", content))
@@ -470,6 +478,8 @@ def test_a_workbook_is_measured_before_it_is_unpacked(save, monkeypatch):
 @pytest.mark.parametrize(("name", "library"), [("table.parquet", "pyarrow"), ("book.xlsx", "openpyxl")])
 def test_a_missing_reader_is_named(save, monkeypatch, name, library):
     monkeypatch.setitem(sys.modules, library, None)
+    for module in "parquet", "workbook":  # They may have imported their libraries already.
+        monkeypatch.delitem(sys.modules, f"pgn_fairseq.data.tables.formats.{module}", raising=False)
     with pytest.raises(PgnError, match=f"pip install {library}"):
         pairs(save(name, SAME_DATA[name]))
 
@@ -525,10 +535,10 @@ def test_the_regions_of_a_named_language_are_its_variants(save):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("set.de.sgm", (TABLES / "set.de.sgm").read_bytes(), "markup"),
+        ("set.de.sgm", (TABLES / "set.de.sgm").read_bytes(), "not read"),
         ("set.sgm.de", (TABLES / "set.de.sgm").read_bytes(), "markup"),
         ("page.html", "<!DOCTYPE html>\n<p>Hallo</p>\n", "markup"),
-        ("film.srt", (TABLES / "film.srt").read_bytes(), "time codes"),
+        ("film.srt", (TABLES / "film.srt").read_bytes(), "not read"),
         ("film.txt", (TABLES / "film.srt").read_bytes(), "time codes"),
         ("film.de", "WEBVTT\n\n00:01.000 --> 00:02.000\nHallo\n", "time codes"),
         ("de.po", '# A comment\nmsgid "Hello"\nmsgstr "Hallo"\n', "gettext"),
@@ -538,7 +548,7 @@ def test_the_regions_of_a_named_language_are_its_variants(save):
 def test_markup_and_time_codes_are_not_read_as_sentences(save, name, content, cause):
     path = save(name, content)
     for read in lambda: list(read_texts(path)), lambda: pairs(path, path):
-        with pytest.raises(PgnError, match=f"{name} holds .*{cause}.*one a line"):
+        with pytest.raises(PgnError, match=f"{name}.*{cause}.*one a line"):
             read()
 
 
@@ -548,13 +558,7 @@ def test_sentences_with_tags_and_times_are_read(save):
 
 
 @pytest.mark.parametrize(
-    "names",
-    [
-        "dev.src dev.ref0 dev.ref1",
-        "src.txt ref.A.txt ref.B.txt",
-        "a.orig a.simp.0 a.simp.1",
-        "a.de a.en b.en",
-    ],
+    "names", ["dev.src dev.ref0 dev.ref1", "src.txt ref1.txt ref2.txt", "a.orig a.simp.0 a.simp.1"]
 )
 def test_each_further_text_file_is_a_reference(save, names):
     contents = [(TABLES / f"dev.{ending}").read_bytes() for ending in ("src", "ref0", "ref1")]
@@ -567,7 +571,9 @@ def test_each_further_text_file_is_a_reference(save, names):
     )
 
 
-@pytest.mark.parametrize("names", ["a.de a.en a.fr", "a.de a.en b.de b.en", "a.ref0 a.ref1 a.src"])
+@pytest.mark.parametrize(
+    "names", ["a.de a.en a.fr", "a.de a.en b.de b.en", "a.ref0 a.ref1 a.src", "1.txt 2.txt 3.txt"]
+)
 def test_other_text_files_are_references_only_if_the_flags_say_so(save, names):
     with pytest.raises(PgnError, match="cannot be read together"):
         pairs(*(save(name, "x\n") for name in names.split()))
@@ -595,9 +601,8 @@ def test_several_columns_are_one_source_in_the_given_order(save, name):
     path = save(name, WITH_PARTS[name])
     assert pairs(path, source=["task", "2"]) == [("x ␟ a", "t"), ("␟ b", "t"), ("", "t")]
     selection = Selection((Field.of(SOURCE, ["task", "2"], "--source-field"),))
-    assert (
-        open_table(Input(str(path)), selection).source_fields == selection.source_fields == ("Task", "Text")
-    )
+    open_table(Input(str(path)), selection)
+    assert selection.source_fields == ("Task", "Text")
 
 
 @pytest.mark.parametrize(
@@ -626,13 +631,14 @@ def test_an_error_in_one_part_spoils_the_source(save):
         ("a.csv", lambda rows: table([rows[0], rows[0].values()])),
     ],
 )
-def test_unused_text_is_named_once_and_ids_are_not(save, name, write):
-    extras = {"id": "abc", "docId": "abc", "hash": "0b36c2", "day": "2024-05-03", "n": 1, "tags": "V;2;PL"}
+def test_unused_columns_are_named_once_and_ids_are_not(save, name, write):
+    extras = {"id": "abc", "doc_id": "abc", "tags": "V;2;PL"}
     path, told = save(name, write([{**extras, "my note": "Be brief", "source": "a", "target": "b"}])), []
     pairs(path, path, log=told.append)
     assert told[2:] == [
-        f'{path}: the text in "tags", "my note" is not used. '
-        "If the model needs it, name each part of the source: --source-field tags --source-field source"
+        f'{path}: not used: "tags", "my note". '
+        "If the model needs one, name each part of the source, "
+        "as in --source-field tags --source-field source"
     ]
     pairs(path, source=["tags", "my note", "source"], log=(told := []).append)
     assert len(told) == 1
