@@ -10,7 +10,7 @@ from pgn_fairseq.errors import PgnError
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from pgn_fairseq.apps.training.python_pairs import Pairs
+    from pgn_fairseq.apps.training.api import Pairs
     from pgn_fairseq.decoding.model import Model
 
 __version__ = "0.3.0"

@@ -2,7 +2,7 @@
 
 import sys
 
-from pgn_fairseq.apps.cli.main import main
+from pgn_fairseq.apps.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

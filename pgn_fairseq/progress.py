@@ -9,6 +9,7 @@ from contextlib import suppress
 from tqdm import tqdm
 
 EVENTS_VARIABLE = "PGN_EVENTS_FILE"
+PARENT_VARIABLE = "PGN_TRAIN_PID"
 _SECONDS_BETWEEN_REDRAWS = 0.2
 _SECONDS_BETWEEN_LOG_LINES = 10  # Frequent updates would flood a log file.
 

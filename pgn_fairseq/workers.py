@@ -53,7 +53,7 @@ def serve() -> None:
 
     An answer says whether the call succeeded, and holds its result.
     """
-    threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
+    exit_with_parent(os.getppid())  # A busy worker would not notice that its pipe has closed.
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
     function, answer = pickle.load(sys.stdin.buffer), (True, None)
     while True:
@@ -66,11 +66,15 @@ def serve() -> None:
             answer = False, None
 
 
-def _exit_with_parent(parent: int) -> None:
-    """A busy worker does not read its pipe, so it would not notice that the other end has closed."""
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(1)
+def exit_with_parent(parent: int) -> None:
+    """From now on, end this process when its parent has ended, even by a `kill -9`."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 class Workers(Generic[Result]):

@@ -33,7 +33,7 @@ from pgn_fairseq.apps.training.training_log import epochs_of
 from pgn_fairseq.data.tables.reading import open_table, read_texts
 from pgn_fairseq.data.tables.selection import SOURCE, Field, Selection
 from pgn_fairseq.data.tables.streams import Input
-from pgn_fairseq.data.tables.writers import write_table
+from pgn_fairseq.data.tables.writing import write_table
 from pgn_fairseq.hardware import usable_cores
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))

@@ -34,7 +34,7 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq_cli import generate, train
 
 import pgn_fairseq.plugin  # noqa: F401
-from pgn_fairseq.model.kernels.gpu_trial import proven_kernel
+from pgn_fairseq.model.kernels.gpu import proven_kernel
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 
 ROOT = Path(__file__).resolve().parents[1]

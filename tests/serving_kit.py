@@ -12,7 +12,7 @@ from echo import EchoBackend, echo
 
 from pgn_fairseq.apps.serving.app import create_app
 from pgn_fairseq.apps.serving.gate import allowed_names
-from pgn_fairseq.apps.serving.request_limits import Limits
+from pgn_fairseq.apps.serving.messages import Limits
 from pgn_fairseq.apps.serving.server import Server, listen
 from pgn_fairseq.decoding.model import Model
 from pgn_fairseq.errors import PgnError

@@ -4,6 +4,7 @@
 tokens, and `result` joins those into text and adds the warnings and the confidence.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -11,19 +12,19 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from pgn_fairseq.decoding.attribution import traced_tokens
-from pgn_fairseq.decoding.backends import Backend
-from pgn_fairseq.decoding.batching import DECODING_BATCH_SIZE
-from pgn_fairseq.decoding.confidence import confidence
-from pgn_fairseq.decoding.input_reader import InputReader, TextOrFields, TokenizedInput, separator
+import numpy as np
+
+from pgn_fairseq.decoding.backends import DECODING_BATCH_SIZE, Backend
+from pgn_fairseq.decoding.input_reader import InputPart, InputReader, TextOrFields, TokenizedInput, separator
 from pgn_fairseq.decoding.token_search import Decoding, TokenSearch
-from pgn_fairseq.decoding.warnings import warnings_for
+from pgn_fairseq.decoding.trust import confidence, warnings_for
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.hardware import AUTO_DEVICE
 from pgn_fairseq.settings.flags import require
 from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.settings.search import SearchSettings
-from pgn_fairseq.viewer.trace import Trace
+from pgn_fairseq.text.symbols import EOS, SPECIAL_WORDS
+from pgn_fairseq.viewer.trace import OutputToken, SourceToken, Trace
 
 # This much input is sorted by length at a time, which bounds the memory that a stream needs.
 _WINDOW_TEXTS, _WINDOW_TOKENS = 1024, 200_000
@@ -176,3 +177,37 @@ def _windows(tokenized_inputs: Iterable[TokenizedInput]) -> Iterator[list[Tokeni
             yield window
             window, tokens = [], 0
     yield window
+
+
+def traced_tokens(
+    parts: Sequence[InputPart], decodings: Sequence[Decoding]
+) -> tuple[list[SourceToken], list[OutputToken]]:
+    """The parts of a long input stand one after the other, and each attends to its own tokens only."""
+    read: list[SourceToken] = []
+    written: list[OutputToken] = []
+    total = sum(len(decoding.source.ext_ids) for decoding in decodings)
+    for part, (source, outputs, _) in zip(parts, decodings, strict=True):
+        size, ids = len(source.vocabulary.words), np.array(source.ext_ids)
+        tokens, hypothesis = outputs[0].tokens, outputs[0].hypothesis
+        tokenizer = source.vocabulary.tokenizer
+        pieces = _after_separator(written, part, tokenizer.pieces(tokens))
+        steps = zip(
+            tokens, pieces, hypothesis.ext_ids, hypothesis.log_probs, hypothesis.attention, strict=False
+        )
+        for token, piece, word, log_prob, (attention, p_gen) in steps:
+            copied = (1 - p_gen) * float(attention[ids == word].sum())
+            share = 1.0 if word >= size else min(copied / max(math.exp(log_prob), 1e-30), 1.0)
+            spread = np.pad(attention, (len(read), total - len(read) - len(ids))).tolist()
+            written.append(OutputToken(token, piece, word >= size, p_gen, share, spread))
+        shown = [*_after_separator(read, part, tokenizer.pieces(source.tokens)), ""]  # `</s>` has no text.
+        read += map(SourceToken, [*source.tokens, SPECIAL_WORDS[EOS]], shown, (ids >= size).tolist())
+    return read, written
+
+
+def _after_separator(
+    earlier: Sequence[SourceToken | OutputToken], part: InputPart, pieces: list[str]
+) -> list[str]:
+    """The pieces of a part, of which the first starts with the space or the line break before that part."""
+    if not pieces:
+        return []
+    return [separator("".join(token.text for token in earlier), part) + pieces[0], *pieces[1:]]

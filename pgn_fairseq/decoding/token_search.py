@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-from pgn_fairseq.decoding.backends import Backend
-from pgn_fairseq.decoding.batching import DECODING_BATCH_SIZE
+from pgn_fairseq.decoding.backends import DECODING_BATCH_SIZE, Backend
 from pgn_fairseq.decoding.rules.rulebook import Rulebook
 from pgn_fairseq.decoding.search import Hypothesis
 from pgn_fairseq.decoding.search.beam_search import search
@@ -18,9 +17,9 @@ from pgn_fairseq.hardware import usable_cores
 from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.settings.search import SearchSettings
 from pgn_fairseq.text import json_tokens
-from pgn_fairseq.text.brackets import is_balanced
 from pgn_fairseq.text.copying import Speller
 from pgn_fairseq.text.layout import has_words
+from pgn_fairseq.text.segmentation import is_balanced
 from pgn_fairseq.text.source import Source
 from pgn_fairseq.workers import Workers
 

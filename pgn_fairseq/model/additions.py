@@ -1,6 +1,6 @@
 """The network of `pgn_gru`: the paper's, and five additions that each have a flag to turn them off.
 
-    Case              Words are read in lower case, with a vector for their case. `casing.py` predicts it.
+    Case              Words are read in lower case, with a vector for their case. The output's is predicted.
     Kinds of literal  A date, a URL and the like get a vector for their kind, even where they are unknown.
     Pretrained        A frozen encoder's states are added below and above the encoder's GRUs.
     Selective read    The decoder is told where in the source the previous word stands (Gu et al. 2016).
@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pgn_fairseq.model import memory
-from pgn_fairseq.model.casing import CasePredictor
 from pgn_fairseq.model.operators import Operators
 from pgn_fairseq.model.paper import PaperNetwork
 from pgn_fairseq.model.tensors import DecoderOutput, DecoderState, EncoderOutput, SourceBatch
@@ -127,3 +126,28 @@ def _zeroed(layer: nn.Linear) -> nn.Linear:
     for weight in layer.parameters():
         nn.init.zeros_(weight)
     return layer
+
+
+_INITIAL_TRUST = 3.0  # Before any training, a copied word keeps its case.
+
+
+class CasePredictor(nn.Module):
+    """The case of a written word is predicted one step later, when the decoder has read the word."""
+
+    def __init__(self, state_dim: int, input_dim: int) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(state_dim + input_dim + len(CASES), input_dim)
+        self.output = nn.Linear(input_dim, len(CASES))
+        # `trust` weighs the case that the source shows, and `after` the case of the word before.
+        self.trust = nn.Parameter(torch.full((len(CASES),), _INITIAL_TRUST))
+        self.after = nn.Parameter(torch.zeros(len(CASES), len(CASES)))
+
+    def forward(
+        self,
+        states: Tensor,  # (..., 2H)
+        inputs: Tensor,  # (..., E)
+        source_cases: Tensor,  # (..., C), the share of the word's places in the source that has each case
+    ) -> Tensor:  # (..., C, C)
+        """Logits of the word's case, for each case that the word before it may have."""
+        hidden = self.hidden(torch.cat([states, inputs, source_cases], -1)).relu()
+        return (self.output(hidden) + self.trust * source_cases).unsqueeze(-2).float() + self.after

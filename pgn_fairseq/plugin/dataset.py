@@ -9,9 +9,9 @@ import torch
 from fairseq.data import FairseqDataset
 from torch import Tensor
 
+from pgn_fairseq.data.corpus import Split
 from pgn_fairseq.data.corpus.files import Ids
-from pgn_fairseq.data.corpus.folder import Split
-from pgn_fairseq.decoding.batching import batches
+from pgn_fairseq.decoding.backends import batches
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_PAIR_AREA
 from pgn_fairseq.model.tensors import padded

@@ -1,6 +1,7 @@
-"""The network as a fairseq model, with a running average of its weights."""
+"""The network as a fairseq model: its first weights, and the running average of its weights."""
 
 import copy
+import logging
 from argparse import ArgumentParser
 from typing import Any
 
@@ -11,12 +12,16 @@ from fairseq.tasks import FairseqTask
 from omegaconf import DictConfig
 from torch import Tensor
 
+from pgn_fairseq.decoding.backends.checkpoint import Checkpoint
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.model.additions import PointerGenerator
 from pgn_fairseq.model.loss import TargetBatch, TokenLosses, token_losses
+from pgn_fairseq.model.pretrained.vectors import load_vectors
 from pgn_fairseq.model.tensors import SourceBatch
 from pgn_fairseq.plugin.flags import ModelConfig, PaperModelConfig
 from pgn_fairseq.settings.network import ARCHITECTURE, PAPER_ARCHITECTURE, TASK
+from pgn_fairseq.text.symbols import SPECIAL_WORDS
+from pgn_fairseq.text.tokenizers import Tokenizer
 
 # Update n enters the average with weight 9 / (n + 8), so the average looks back over about a tenth
 # of the run so far, however long the run will be.
@@ -101,3 +106,33 @@ class PgnModel(BaseFairseqModel):
 @register_model(PAPER_ARCHITECTURE, dataclass=PaperModelConfig)
 class PaperModel(PgnModel):
     """The same model at the settings of See et al. 2017."""
+
+
+logger = logging.getLogger(__name__)
+
+
+@torch.no_grad()
+def start_from_vectors(
+    network: PointerGenerator, source: str, vocabulary: list[str], tokenizer: Tokenizer
+) -> None:
+    """Copy word vectors into the embedding, at its scale. Vectors that are too wide are reduced by PCA."""
+    words = [tokenizer.decode([token]).strip() for token in vocabulary[len(SPECIAL_WORDS) :]]
+    vectors, has_vector = (torch.from_numpy(array) for array in load_vectors(source, words))
+    vectors = vectors[has_vector]
+    if len(vectors) < 2 or not vectors.std(0).any():
+        raise PgnError(f"{source} has vectors for under two of the vocabulary's words. Check its language.")
+    vectors = vectors - vectors.mean(0)
+    width = min(vectors.size(1), network.config.embed_dim)
+    if width < vectors.size(1):
+        vectors = vectors @ torch.linalg.eigh((vectors.T @ vectors).double()).eigenvectors[:, -width:].float()
+    rows = has_vector.nonzero().squeeze(1) + len(SPECIAL_WORDS)
+    network.embedding[rows, :width] = vectors * (network.embedding.std() / vectors.std())
+    logger.info("%s has vectors for %d of %d words", source, len(rows), len(words))
+
+
+@torch.no_grad()
+def start_from_checkpoint(network: PointerGenerator, checkpoint: Checkpoint) -> None:
+    """The checkpoint's words come first in the new vocabulary. The others keep their random vectors."""
+    trained = checkpoint.network(network.operators)
+    for weight, old in zip(network.parameters(), trained.parameters(), strict=True):
+        weight[: len(old)] = old

@@ -7,12 +7,10 @@ from dataclasses import replace
 from omegaconf import DictConfig
 
 from pgn_fairseq.data.corpus.shards import Data
-from pgn_fairseq.data.defaults.profile import CorpusProfile
-from pgn_fairseq.data.defaults.search_rules import fitted_search, paper_search, truncate_side
+from pgn_fairseq.data.defaults.profile import CorpusProfile, closed_brackets, training_statistics
+from pgn_fairseq.data.defaults.search_rules import fitted_search, paper_search, truncate_side, word_lists
 from pgn_fairseq.data.defaults.spelling_style import spelling_style
-from pgn_fairseq.data.defaults.training_statistics import closed_brackets, training_statistics
 from pgn_fairseq.data.defaults.translator_layout import derive_layout
-from pgn_fairseq.data.defaults.word_lists import word_lists
 from pgn_fairseq.plugin.flags import search_flags_of_task
 from pgn_fairseq.settings.jobs import JOBS
 from pgn_fairseq.settings.model_spec import ModelSpec

@@ -1,4 +1,4 @@
-"""torch's fused Adam and Adagrad, which take a fifth of the time of fairseq's."""
+"""torch's fused Adam and Adagrad, which take a fifth of the time of fairseq's, and the step under --amp."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any, List  # noqa: UP035
 
 import torch
 from fairseq.dataclass import FairseqDataclass
-from fairseq.optim import FairseqOptimizer, register_optimizer
+from fairseq.optim import AMPOptimizer, FairseqOptimizer, register_optimizer
 from omegaconf import II, DictConfig
 from torch import Tensor
 
@@ -92,3 +92,20 @@ class FusedAdagrad(_FusedOptimizer):
     @property
     def optimizer_config(self) -> dict[str, Any]:
         return {"lr": self.cfg.lr[0], "initial_accumulator_value": self.cfg.initial_accumulator}
+
+
+def step(optimizer: FairseqOptimizer) -> Tensor | None:
+    """Take a step. Under --amp, return whether the weights moved, since an overflow skips the step.
+
+    fairseq's own step unscales the gradients twice. An overflow lowers the scale, and the scales are compared
+    on the device, since `get_scale` waits for the GPU.
+    """
+    if not isinstance(optimizer, AMPOptimizer):
+        optimizer.step()
+        return None
+    scaler = optimizer.scaler
+    unit = torch.ones((), device=next(optimizer.params).device)
+    scale_before = scaler.scale(unit)
+    scaler.step(optimizer.optimizer)
+    scaler.update()
+    return scaler.scale(unit) >= scale_before

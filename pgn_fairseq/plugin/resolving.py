@@ -5,26 +5,50 @@ checkpoint's values, has `refusals.py` check the flags, and takes defaults from 
 result is written into `args`, from which fairseq builds its `cfg`. That carries a `Resolved` to the task.
 """
 
+import base64
+import json
 import logging
 from argparse import Namespace
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from pgn_fairseq.data.corpus.shards import Data
 from pgn_fairseq.data.defaults import training
 from pgn_fairseq.data.defaults.job import Job, derive_job
+from pgn_fairseq.decoding.backends import DECODING_BATCH_SIZE, MAX_BATCH_TOKENS
 from pgn_fairseq.decoding.backends.checkpoint import Checkpoint
-from pgn_fairseq.decoding.batching import DECODING_BATCH_SIZE, MAX_BATCH_TOKENS
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.plugin import refusals
 from pgn_fairseq.plugin.flags import ModelConfig, PaperModelConfig
 from pgn_fairseq.plugin.inherited import Origin
-from pgn_fairseq.plugin.resolved import Resolved
 from pgn_fairseq.plugin.validation import METRICS
 from pgn_fairseq.progress import report
 from pgn_fairseq.settings.flags import as_flags
-from pgn_fairseq.settings.network import PAPER_ARCHITECTURE, network_config
-from pgn_fairseq.settings.search import SEARCH_FLAGS, USUAL_BEAM
+from pgn_fairseq.settings.network import PAPER_ARCHITECTURE, NetworkConfig, network_config
+from pgn_fairseq.settings.search import SEARCH_FLAGS, USUAL_BEAM, SearchSettings
+
+
+@dataclass(frozen=True)
+class Resolved:
+    # In training:
+    network: NetworkConfig | None = None
+    is_paper: bool = False
+    resumed_from: str | None = None  # A checkpoint's path.
+    # In decoding, the checkpoint's settings with the user's applied:
+    search: SearchSettings | None = None
+
+    def packed(self) -> str:
+        """Only text reaches a task in every process, and hydra would expand a "${...}" in a plain one."""
+        return base64.b64encode(json.dumps(asdict(self)).encode()).decode()
+
+    @classmethod
+    def unpacked(cls, packed: str | None) -> "Resolved":
+        values = json.loads(base64.b64decode(packed)) if packed else {}
+        network, search = values.pop("network", None), values.pop("search", None)
+        return cls(
+            network and NetworkConfig(**network), search=search and SearchSettings.of(search), **values
+        )
+
 
 logger = logging.getLogger(__name__)
 

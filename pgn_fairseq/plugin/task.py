@@ -19,9 +19,8 @@ from omegaconf import DictConfig
 from torch import Tensor
 
 from pgn_fairseq.data.augmentation import Augmentation
-from pgn_fairseq.data.corpus.folder import Split
+from pgn_fairseq.data.corpus import HeldTexts, Split, cut_sources, full_pairs
 from pgn_fairseq.data.corpus.shards import Data
-from pgn_fairseq.data.corpus.views import HeldTexts, cut_sources, full_pairs
 from pgn_fairseq.decoding.backends.checkpoint import Checkpoint, stored_encoder, stored_spec, task_state
 from pgn_fairseq.decoding.backends.torch_backend import States
 from pgn_fairseq.errors import PgnError
@@ -29,16 +28,16 @@ from pgn_fairseq.model.additions import PointerGenerator
 from pgn_fairseq.model.kernels import FastOperators
 from pgn_fairseq.model.pretrained import store
 from pgn_fairseq.model.pretrained.frozen import FrozenEncoder
-from pgn_fairseq.plugin import initial_weights, validation
+from pgn_fairseq.model.pretrained.huggingface import fetch
+from pgn_fairseq.plugin import optimizers, validation
 from pgn_fairseq.plugin.dataset import PairDataset
 from pgn_fairseq.plugin.dictionary import Detokenizer, OpenDictionary
 from pgn_fairseq.plugin.flags import TaskConfig
 from pgn_fairseq.plugin.generator import Generator
-from pgn_fairseq.plugin.model import PgnModel
+from pgn_fairseq.plugin.model import PgnModel, start_from_checkpoint, start_from_vectors
 from pgn_fairseq.plugin.network_inputs import NetworkInputs
 from pgn_fairseq.plugin.new_spec import new_spec
-from pgn_fairseq.plugin.patches import mixed_precision
-from pgn_fairseq.plugin.resolved import Resolved
+from pgn_fairseq.plugin.resolving import Resolved
 from pgn_fairseq.settings.migrations import State
 from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.settings.network import ARCHITECTURE, PAPER_ARCHITECTURE, TASK, NetworkConfig
@@ -127,7 +126,9 @@ class PgnTask(FairseqTask):
         if not (network := self._resolved.network):
             raise PgnError("this task has neither a checkpoint nor flags that parse_args_and_arch has read.")
         origin = self.resumed or self._base
-        encoder = origin.encoder if origin else initial_weights.frozen_encoder(network.pretrained_encoder)
+        encoder = origin.encoder if origin else None
+        if network.pretrained_encoder and not origin:
+            encoder = fetch(network.pretrained_encoder)
         base = self._base.spec if self._base else None
         resumed = self.resumed.spec if self.resumed else None
         self._use_spec(
@@ -152,9 +153,9 @@ class PgnTask(FairseqTask):
         if self._stored_state is not None or self.resumed:
             return network
         if self._base:
-            initial_weights.start_from_checkpoint(network, self._base)
+            start_from_checkpoint(network, self._base)
         elif vectors := self.cfg.word_vectors or self._network_config.pretrained_encoder:
-            initial_weights.start_from_vectors(network, vectors, words, self.tokenizer)
+            start_from_vectors(network, vectors, words, self.tokenizer)
         return network
 
     @property
@@ -253,7 +254,7 @@ class PgnTask(FairseqTask):
         return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
 
     def optimizer_step(self, optimizer: FairseqOptimizer, model: PgnModel, update_num: int) -> None:
-        model.update_average(update_num, moved=mixed_precision.step(optimizer))
+        model.update_average(update_num, moved=optimizers.step(optimizer))
 
     @cached_property
     def _scorer(self) -> validation.ValidationScorer | None:

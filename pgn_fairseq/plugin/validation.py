@@ -1,16 +1,19 @@
-"""ROUGE, BLEU and exact match of the validation set during training."""
+"""ROUGE, BLEU and exact match in fairseq's commands: on the validation set, and for `--scoring`."""
 
 import json
 import logging
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 from typing import Any
 
 from fairseq.data import encoders
+from fairseq.dataclass import FairseqDataclass
 from fairseq.logging import metrics
 from fairseq.logging.meters import MetersDict
+from fairseq.scoring import BaseScorer, register_scorer
 from omegaconf import DictConfig
 
 from pgn_fairseq.decoding.backends.torch_backend import States
@@ -149,3 +152,42 @@ def _log_with_tie_break(name: str, score: Callable[[MetersDict], float]) -> None
         return float(round(score(meters), 2) + _TIE_BREAK / (1 + meters["nll_loss"].smoothed_value))
 
     metrics.log_derived(name, with_tie_break)
+
+
+BLEU = "pgn_bleu"
+
+
+@dataclass
+class ScorerConfig(FairseqDataclass):
+    pass
+
+
+@register_scorer("rouge", dataclass=ScorerConfig)
+class RougeScorer(BaseScorer):
+    def _means(self) -> dict[str, float]:
+        scores = rouge_scores(self.pred, [[reference] for reference in self.ref])
+        return {key: fmean(example[key] for example in scores) for key in ROUGE_KEYS}
+
+    def score(self) -> float:
+        return self._means()["rougeLsum"]
+
+    def result_string(self) -> str:
+        figures = ", ".join(
+            f"ROUGE-{key.removeprefix('rouge')} = {value:.2f}" for key, value in self._means().items()
+        )
+        return f"{figures} (f1, stemmed)"
+
+
+@register_scorer(BLEU, dataclass=ScorerConfig)
+class BleuScorer(BaseScorer):
+    """The default scorer. fairseq's `bleu` compares token ids, and its `sacrebleu` counts `<n>` as words."""
+
+    def _tokenizer(self) -> str:
+        return bleu.bleu_tokenizer([[reference] for reference in self.ref])
+
+    def score(self) -> float:
+        references = [[reference] for reference in self.ref]
+        return bleu.bleu_from_statistics(bleu.bleu_statistics(self.pred, references, self._tokenizer()))
+
+    def result_string(self) -> str:
+        return f"BLEU = {self.score():.2f} (sacrebleu, case kept, tokenizer {self._tokenizer()})"

@@ -7,7 +7,7 @@ from functools import partial
 from statistics import median
 from typing import NamedTuple
 
-from pgn_fairseq.scoring.job_metric import JobMetric
+from pgn_fairseq.scoring.measures import JobMetric
 from pgn_fairseq.scoring.rouge import rouge_f1
 from pgn_fairseq.scoring.units import first_words, given_references, split_words
 from pgn_fairseq.text.lines import from_line, split_fields

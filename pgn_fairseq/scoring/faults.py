@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import regex
 
-from pgn_fairseq.scoring.ngrams import ngrams
-from pgn_fairseq.scoring.units import split_words
+from pgn_fairseq.scoring.units import ngrams, split_words
 from pgn_fairseq.text.facts import CASED_WORD, Numbers, find_names, invented_names
 from pgn_fairseq.text.lines import from_line
 from pgn_fairseq.text.segmentation import UNSPACED

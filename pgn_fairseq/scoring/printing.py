@@ -5,7 +5,7 @@ from typing import Any
 from pgn_fairseq.scoring.faults import FAULT_NAMES
 from pgn_fairseq.scoring.measures import LOWER_IS_BETTER
 from pgn_fairseq.scoring.report import NGRAM_SIZES
-from pgn_fairseq.settings.jobs import EXACT, SUMMARY, TRANSLATION
+from pgn_fairseq.settings.jobs import EXACT, JOBS, SUMMARY
 
 SCORE_NAMES = {
     "rouge1": "ROUGE-1",
@@ -19,11 +19,6 @@ SCORE_NAMES = {
     "valid_json": "valid JSON",
     "field_f1": "field F1",
 }
-_FITTING_SCORES = {
-    SUMMARY: ("rouge1", "rouge2", "rougeL", "rougeLsum"),
-    TRANSLATION: ("bleu", "chrf"),
-    EXACT: ("exact", "cer", "valid_json", "field_f1"),
-}
 _RATES = {"repeated_ngrams": "repeated", "novel_ngrams": "not in source"}
 
 
@@ -33,7 +28,7 @@ def score_names(scores: dict[str, Any], job: str | None = None) -> dict[str, str
     Without a job, JSON scores imply an exact job, and anything else is taken for a summary.
     """
     job = job or (EXACT if "valid_json" in scores else SUMMARY)
-    return {key: SCORE_NAMES[key] for key in (*_FITTING_SCORES[job], *SCORE_NAMES) if key in scores}
+    return {key: SCORE_NAMES[key] for key in (*JOBS[job].scores, *SCORE_NAMES) if key in scores}
 
 
 def better_system(key: str, test: dict[str, Any]) -> str | None:

@@ -8,10 +8,14 @@ from pgn_fairseq.scoring.baseline import LEAD3, Baseline, best_baseline
 from pgn_fairseq.scoring.bootstrap import bootstrap_interval, rate
 from pgn_fairseq.scoring.exact import need_json_scores
 from pgn_fairseq.scoring.faults import FaultFinder
-from pgn_fairseq.scoring.job_metric import JobMetric
-from pgn_fairseq.scoring.measures import Measure, check_aligned, for_each_example, measure
-from pgn_fairseq.scoring.ngrams import ngrams, novel_ngram_counts, repeated_ngram_counts
-from pgn_fairseq.scoring.units import given_references, split_words
+from pgn_fairseq.scoring.measures import JobMetric, Measure, check_aligned, for_each_example, measure
+from pgn_fairseq.scoring.units import (
+    given_references,
+    ngrams,
+    novel_ngram_counts,
+    repeated_ngram_counts,
+    split_words,
+)
 from pgn_fairseq.settings.jobs import EXACT, SUMMARY
 
 NGRAM_SIZES = (1, 2, 3, 4)

@@ -1,11 +1,53 @@
-"""Traces as one HTML page that needs no other file and no network."""
+"""HTML pages that need no other file and no network: the shell of every page, and the page of traces."""
 
-from collections.abc import Iterable
+import base64
+import hashlib
+from collections.abc import Iterable, Sequence
 from html import escape
+from importlib.resources import files
 
-from pgn_fairseq.viewer.document import render_document
 from pgn_fairseq.viewer.example import render_example
 from pgn_fairseq.viewer.trace import Trace
+
+
+def asset(package: str, name: str) -> str:
+    return files(package).joinpath(name).read_text("utf-8")
+
+
+def render_document(
+    title: str,
+    body: str,
+    styles: Sequence[str] = (),
+    scripts: Sequence[str] = (),
+    may_call_server: bool = False,
+) -> str:
+    """`styles` and `scripts` come after page.css and page.js."""
+    style = "\n".join([asset(__package__, "page.css"), *styles])
+    script = "\n".join([asset(__package__, "page.js"), *scripts])
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    # Callers escape all text. As a second guard, the browser may run this one script and fetch nothing.
+    policy = (
+        f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'"
+    )
+    if may_call_server:
+        policy += "; connect-src 'self'"
+    return f"""<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<title>{escape(title)}</title>
+<style>{style}</style>
+</head>
+<body>
+{body}
+<script>{script}</script>
+</body>
+</html>
+"""
+
 
 TITLE = "Where each word came from"
 

@@ -43,7 +43,7 @@ import shlex
 from pathlib import Path
 
 import pgn_fairseq
-from pgn_fairseq.apps.cli.main import main
+from pgn_fairseq.apps.cli import main
 
 Path("in.txt").write_text("".join(f"Bo sat {number} times.\\n" for number in range(40)))
 for command in [

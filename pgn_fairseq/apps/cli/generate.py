@@ -11,19 +11,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from pgn_fairseq import load
-from pgn_fairseq.apps.cli.decoding import (
+from pgn_fairseq.apps.cli.shared import (
     add_decoding_arguments,
     first_device,
+    log,
     output_file,
     output_stream,
+    search_settings,
     source_selection,
 )
-from pgn_fairseq.apps.cli.flags import log, search_settings
 from pgn_fairseq.data.tables.formats import FORMATS
 from pgn_fairseq.data.tables.reading import open_table, text_of
 from pgn_fairseq.data.tables.streams import STDIN, Input, format_suffix
 from pgn_fairseq.data.tables.table import Table
-from pgn_fairseq.data.tables.writers import table_format, write_table
+from pgn_fairseq.data.tables.writing import table_format, write_table
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import Kind
 from pgn_fairseq.hardware import AUTO_DEVICE

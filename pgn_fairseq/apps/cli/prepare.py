@@ -6,7 +6,7 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
-from pgn_fairseq.apps.cli.flags import add_header_argument, add_list_argument
+from pgn_fairseq.apps.cli.shared import add_header_argument, add_list_argument
 from pgn_fairseq.text.literals import KINDS
 from pgn_fairseq.text.tokenizers import TOKENIZER_NAMES
 

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from pgn_fairseq.apps.cli.flags import add_header_argument, add_list_argument, log
+from pgn_fairseq.apps.cli.shared import add_header_argument, add_list_argument, log
 from pgn_fairseq.data.tables.selection import OUTPUT, SOURCE, TARGET, Field, Selection
 from pgn_fairseq.data.tables.streams import STDIN, Input
 from pgn_fairseq.errors import PgnError

@@ -5,9 +5,9 @@ import logging
 from dataclasses import fields
 
 from pgn_fairseq import load
-from pgn_fairseq.apps.cli.flags import add_search_arguments, search_settings
+from pgn_fairseq.apps.cli.shared import add_search_arguments, search_settings
 from pgn_fairseq.apps.serving.home import Home, model_name
-from pgn_fairseq.apps.serving.request_limits import Limits
+from pgn_fairseq.apps.serving.messages import Limits
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.hardware import AUTO_DEVICE
 from pgn_fairseq.settings.flags import flag

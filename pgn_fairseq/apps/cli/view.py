@@ -4,8 +4,13 @@ import argparse
 from itertools import islice
 
 from pgn_fairseq import load
-from pgn_fairseq.apps.cli.decoding import add_decoding_arguments, first_device, input_texts, output_stream
-from pgn_fairseq.apps.cli.flags import search_settings
+from pgn_fairseq.apps.cli.shared import (
+    add_decoding_arguments,
+    first_device,
+    input_texts,
+    output_stream,
+    search_settings,
+)
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import Kind
 from pgn_fairseq.settings.flags import require

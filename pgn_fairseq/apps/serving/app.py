@@ -16,7 +16,7 @@ from pgn_fairseq import __version__
 from pgn_fairseq.apps.serving import messages
 from pgn_fairseq.apps.serving.gate import Gate, RequestsInFlight, refusal
 from pgn_fairseq.apps.serving.home import Home, render_home
-from pgn_fairseq.apps.serving.request_limits import Limits
+from pgn_fairseq.apps.serving.messages import Limits
 from pgn_fairseq.apps.serving.request_queue import RequestQueue
 from pgn_fairseq.decoding.model import Model, Result
 from pgn_fairseq.errors import PgnError

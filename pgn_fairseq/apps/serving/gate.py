@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pgn_fairseq.apps.serving.request_limits import Limits
+from pgn_fairseq.apps.serving.messages import Limits
 from pgn_fairseq.errors import PgnError
 
 Answer = TypeVar("Answer")

@@ -7,8 +7,7 @@ from html import escape
 from pathlib import Path
 
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.viewer.document import asset, render_document
-from pgn_fairseq.viewer.page import render_controls
+from pgn_fairseq.viewer.page import asset, render_controls, render_document
 
 # This is made up. A sample from the training data would show that data to everyone who reaches the page.
 SAMPLE_TEXT = "Initech has hired Zsófia Nagy away from Globex."

@@ -14,8 +14,7 @@ from typing import TypeVar
 
 from starlette.exceptions import HTTPException
 
-from pgn_fairseq.apps.serving.messages import characters
-from pgn_fairseq.apps.serving.request_limits import Limits
+from pgn_fairseq.apps.serving.messages import Limits, characters
 from pgn_fairseq.decoding.input_reader import InputPart, TextOrFields, TokenizedInput
 from pgn_fairseq.decoding.model import Model, Result
 from pgn_fairseq.decoding.token_search import Decoding

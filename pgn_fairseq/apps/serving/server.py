@@ -22,7 +22,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from pgn_fairseq.apps.serving.app import create_app
 from pgn_fairseq.apps.serving.gate import allowed_names
 from pgn_fairseq.apps.serving.home import Home
-from pgn_fairseq.apps.serving.request_limits import Limits
+from pgn_fairseq.apps.serving.messages import Limits
 from pgn_fairseq.decoding.model import Model
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.settings.flags import require

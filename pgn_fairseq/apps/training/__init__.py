@@ -1,23 +1,18 @@
 """Prepare, train, tune, export and report. Each step is skipped if its result is up to date."""
 
 import shlex
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from pgn_fairseq import load
-from pgn_fairseq.apps.training.encoder_choice import AUTO, NONE, choose_encoder
-from pgn_fairseq.apps.training.evaluation import evaluate
+from pgn_fairseq.apps.training.choices import AUTO, NONE, choose_encoder, choose_job
+from pgn_fairseq.apps.training.evaluation import evaluate, verdict
 from pgn_fairseq.apps.training.fairseq_process import by_name, check_flags, run_fairseq
-from pgn_fairseq.apps.training.job_choice import choose_job
-from pgn_fairseq.apps.training.python_pairs import Pairs, as_paths
-from pgn_fairseq.apps.training.repair import clear_damage, is_whole_export, restore_last
 from pgn_fairseq.apps.training.report_page import render_report
+from pgn_fairseq.apps.training.resuming import check_data, clear_damage, is_whole_export, restore_last
 from pgn_fairseq.apps.training.run_folder import RunFolder
-from pgn_fairseq.apps.training.same_data import check_data
 from pgn_fairseq.apps.training.training_log import epochs_of
-from pgn_fairseq.apps.training.verdict import verdict
 from pgn_fairseq.data.corpus.files import PREPARED
 from pgn_fairseq.data.corpus.folder import PreparedFolder
 from pgn_fairseq.data.preparing.prepare import PrepareConfig, prepare
@@ -34,28 +29,26 @@ _RESUMING_FLAGS = {"--restore-file", "--continue-once"}
 
 
 def train(
-    splits: Mapping[str, Pairs],
+    paths: Mapping[str, Sequence[str]],
     out: Path,
     config: PrepareConfig,
     encoder: str = AUTO,
     flags: Sequence[str] = (),
     log: Callable[[str], None] = print,
 ) -> RunFolder:
-    """`splits` has "train", and may have "valid" and "test". `flags` go to fairseq-train."""
+    """`paths` has "train", and may have "valid" and "test". `flags` go to fairseq-train."""
     check_flags(flags)
     run = RunFolder(out)
-    with tempfile.TemporaryDirectory() as scratch:
-        paths = {name: as_paths(pairs, Path(scratch, f"{name}.jsonl")) for name, pairs in splits.items()}
-        with run.claimed():
-            steps = _Steps(run, log, device="cpu" if "--cpu" in by_name(flags) else AUTO_DEVICE)
-            steps.prepare(paths, config)
-            clear_damage(run, log)
-            steps.resolve_job(by_name(flags))
-            steps.resolve_encoder(encoder, by_name(flags))
-            steps.train(list(flags))
-            steps.make(run.tuned, run.best, steps.tune)
-            steps.make(run.model, run.tuned, steps.export, is_whole_export)
-            steps.make(run.report, run.tuned, steps.report)
+    with run.claimed():
+        steps = _Steps(run, log, device="cpu" if "--cpu" in by_name(flags) else AUTO_DEVICE)
+        steps.prepare(paths, config)
+        clear_damage(run, log)
+        steps.resolve_job(by_name(flags))
+        steps.resolve_encoder(encoder, by_name(flags))
+        steps.train(list(flags))
+        steps.make(run.tuned, run.best, steps.tune)
+        steps.make(run.model, run.tuned, steps.export, is_whole_export)
+        steps.make(run.report, run.tuned, steps.report)
     log(f"\nOpen {run.report} to judge the model. To use it: pgn serve {shlex.quote(str(run.model))}")
     return run
 
@@ -92,7 +85,7 @@ class _Steps:
         run.record.job = None
         run.record.finished = False
         if not flags.keys() & _RESUMING_FLAGS:
-            job = choose_job(PreparedFolder(run.data), flags)
+            job = choose_job(run.data, flags)
             run.record.job = job.kind
             self.log(f"The job is {job.kind}, since {job.reason}.")
         run.save()

@@ -13,12 +13,11 @@ from typing import TextIO
 from tqdm import tqdm
 
 import pgn_fairseq
-from pgn_fairseq.apps.training import fairseq_child
-from pgn_fairseq.apps.training.job_choice import job_flags
+from pgn_fairseq.apps.training.choices import job_flags
 from pgn_fairseq.apps.training.run_folder import RunFolder
 from pgn_fairseq.apps.training.training_log import Epochs, Event, read_events
 from pgn_fairseq.errors import PgnError
-from pgn_fairseq.progress import EVENTS_VARIABLE
+from pgn_fairseq.progress import EVENTS_VARIABLE, PARENT_VARIABLE
 from pgn_fairseq.settings.network import ARCHITECTURE
 
 # The user may not give these flags, since the later steps would not find the checkpoints.
@@ -67,13 +66,13 @@ def run_fairseq(run: RunFolder, flags: Sequence[str], log: Callable[[str], None]
     arguments += job_flags(run.record.job, by_name(run.record.flags) | given)
     arguments += flags
     log(f"\n$ {shlex.join(['fairseq-train', *arguments])}\nIts log is {run.log}.")
-    environment = os.environ | _ENVIRONMENT | {EVENTS_VARIABLE: str(run.events.absolute())}
-    command = [sys.executable, fairseq_child.__file__, *arguments]
+    ties = {EVENTS_VARIABLE: str(run.events.absolute()), PARENT_VARIABLE: str(os.getpid())}
+    command = [sys.executable, "-m", "fairseq_cli.train", *arguments]
     with (
         run.log.open("ab") as log_file,
         run.events.open("a+", encoding="utf-8") as events,
         subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=log_file, stderr=log_file, env=environment
+            command, stdout=log_file, stderr=log_file, env=os.environ | _ENVIRONMENT | ties
         ) as process,
     ):
         try:

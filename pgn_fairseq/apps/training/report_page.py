@@ -6,18 +6,15 @@ from html import escape
 from itertools import count
 
 from pgn_fairseq import __version__
-from pgn_fairseq.apps.training.chart import line_chart
-from pgn_fairseq.apps.training.difference import marked_difference
-from pgn_fairseq.apps.training.evaluation import Evaluation, Mistake
+from pgn_fairseq.apps.training.evaluation import Evaluation, Mistake, verdict
+from pgn_fairseq.apps.training.report_figures import line_chart, marked_difference
 from pgn_fairseq.apps.training.run_folder import RunFolder
 from pgn_fairseq.apps.training.training_log import Epoch
-from pgn_fairseq.apps.training.verdict import verdict
 from pgn_fairseq.scoring.faults import FAULT_NAMES
 from pgn_fairseq.scoring.printing import better_system, score_names
 from pgn_fairseq.settings.jobs import JOBS
-from pgn_fairseq.viewer.document import asset, render_document
 from pgn_fairseq.viewer.example import WARNINGS, render_example
-from pgn_fairseq.viewer.page import render_controls
+from pgn_fairseq.viewer.page import asset, render_controls, render_document
 
 _BETTER = {"A": "model", "B": "baseline", None: "unclear"}
 _SOURCE_CHARACTERS = 400  # At most this much of a source is shown beside a wrong output.

@@ -10,9 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from pgn_fairseq.apps.tuning.calibration import calibrate
-from pgn_fairseq.apps.tuning.settings_search import SettingsSearch
-from pgn_fairseq.apps.tuning.speed import cheapest
-from pgn_fairseq.apps.tuning.sweeps import Sweeps
+from pgn_fairseq.apps.tuning.settings_search import SettingsSearch, Sweeps, cheapest
 from pgn_fairseq.apps.tuning.trial import Trial, Validator
 from pgn_fairseq.data.corpus.folder import Example, PreparedFolder
 from pgn_fairseq.decoding import input_reader

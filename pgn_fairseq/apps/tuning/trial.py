@@ -7,10 +7,10 @@ import numpy as np
 from tqdm import tqdm
 
 from pgn_fairseq.data.corpus.folder import Example
-from pgn_fairseq.decoding.confidence import features
 from pgn_fairseq.decoding.model import Model
-from pgn_fairseq.scoring.job_metric import JobMetric
-from pgn_fairseq.scoring.ngrams import repeated_ngram_rate
+from pgn_fairseq.decoding.trust import features
+from pgn_fairseq.scoring.measures import JobMetric
+from pgn_fairseq.scoring.units import repeated_ngram_rate
 from pgn_fairseq.settings.search import SearchSettings
 
 _RESAMPLES = 200

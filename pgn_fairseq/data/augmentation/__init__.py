@@ -8,9 +8,8 @@ import logging
 import numpy as np
 
 from pgn_fairseq.data.augmentation.literal_pairs import MOST_LITERAL_PAIRS, literal_pairs
-from pgn_fairseq.data.corpus.folder import Split
+from pgn_fairseq.data.corpus import Split, with_pairs
 from pgn_fairseq.data.corpus.shards import Data
-from pgn_fairseq.data.corpus.views import with_pairs
 from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.settings.network import AugmentationConfig
 from pgn_fairseq.text.symbols import SPECIAL_WORDS

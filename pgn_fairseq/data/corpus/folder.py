@@ -1,21 +1,13 @@
 """Reading a folder that `pgn prepare` or fairseq-preprocess wrote."""
 
 import re
-from array import array
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgn_fairseq.data.corpus.files import (
-    PAIR_COUNTS,
-    PREPARED,
-    Ids,
-    IndexedTexts,
-    Texts,
-    read_dictionary,
-    starts,
-)
+from pgn_fairseq.data.corpus import HeldTexts, Split
+from pgn_fairseq.data.corpus.files import PAIR_COUNTS, PREPARED, Ids, IndexedTexts, Texts, read_dictionary
 from pgn_fairseq.data.tables.formats.text import references_from_line
 from pgn_fairseq.data.tables.streams import read_lines
 from pgn_fairseq.errors import PgnError
@@ -31,36 +23,15 @@ _SPLIT_FILE = re.compile(
 )
 
 
-class Split(NamedTuple):
-    source: Texts
-    target: Texts | None
-
-
 class Example(NamedTuple):
     source: str
     references: list[str]  # Empty if the split has no targets. Only the first is stored as ids.
 
 
-class _RawTexts:
+def _raw_texts(path: Path, ids: dict[str, int]) -> Texts:
     """A text file of `--dataset-impl raw`, held as ids. New words are added to `ids`."""
-
-    def __init__(self, path: Path, ids: dict[str, int]) -> None:
-        tokenizer = SpaceTokenizer()
-        flat, sizes = array("i"), array("q")
-        for line in read_lines(path):
-            tokens = tokenizer.encode(from_line(line))
-            flat.extend([ids.setdefault(token, len(ids)) for token in tokens] + [EOS])
-            sizes.append(len(tokens) + 1)
-        self._flat = np.frombuffer(flat, np.intc)
-        self.sizes = np.array(sizes, np.int64)
-        self._starts = starts(self.sizes)
-
-    def __len__(self) -> int:
-        return len(self.sizes)
-
-    def __getitem__(self, index: int) -> Ids:
-        start = self._starts[index]
-        return self._flat[start : start + self.sizes[index]].astype(np.int64)
+    texts = map(SpaceTokenizer().encode, map(from_line, read_lines(path)))
+    return HeldTexts([[*(ids.setdefault(token, len(ids)) for token in tokens), EOS] for tokens in texts])
 
 
 def count_pairs(split: Split, num_words: int) -> Ids:
@@ -233,7 +204,7 @@ class PreparedFolder:
             )
         for key, file in self._files.items():
             if not file["suffix"]:
-                self._raw[key] = _RawTexts(self.path / file[0], ids)
+                self._raw[key] = _raw_texts(self.path / file[0], ids)
         if dictionaries.get(self.source_lang) == dictionaries.get(self.target_lang):
             dictionaries.pop(self.target_lang, None)  # A joined dictionary counts both sides already.
         counts = np.zeros(len(ids), np.int64)

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgn_fairseq.data.corpus import HeldTexts, JoinedTexts, Split, cut_sources, full_pairs
 from pgn_fairseq.data.corpus.files import Ids, Texts
-from pgn_fairseq.data.corpus.folder import PreparedFolder, Split, count_pairs
-from pgn_fairseq.data.corpus.views import HeldTexts, JoinedTexts, cut_sources, full_pairs
+from pgn_fairseq.data.corpus.folder import PreparedFolder, count_pairs
 from pgn_fairseq.data.defaults.profile import CorpusProfile
-from pgn_fairseq.data.defaults.vocabulary_choice import choose_vocabulary
+from pgn_fairseq.data.defaults.tokens import choose_vocabulary
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.text.symbols import EOS, SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings

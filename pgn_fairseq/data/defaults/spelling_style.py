@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
+from pgn_fairseq.data.defaults import affordable, holds_by_majority
 from pgn_fairseq.data.defaults.profile import TokenPair
-from pgn_fairseq.data.defaults.tolerance import affordable, holds_by_majority
 from pgn_fairseq.settings.jobs import STRICT_SHARE, JobTraits
 from pgn_fairseq.text.case import UNCASED
 from pgn_fairseq.text.copying import TypedWord, case_change, starts_sentence, typed_words

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pgn_fairseq.data.defaults.profile import CorpusProfile
-from pgn_fairseq.decoding.batching import MAX_BATCH_TOKENS
+from pgn_fairseq.decoding.backends import MAX_BATCH_TOKENS
 from pgn_fairseq.settings.jobs import JOBS
 from pgn_fairseq.settings.network import ADAGRAD, ADAM, ARCHITECTURE, CRITERION, PAPER_ARCHITECTURE
 from pgn_fairseq.text.tokenizers.characters import CharacterTokenizer

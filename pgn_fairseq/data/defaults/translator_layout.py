@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pgn_fairseq.data.defaults import holds_by_majority
 from pgn_fairseq.data.defaults.job import NEARLY_ALL, TextPairs
-from pgn_fairseq.data.defaults.tolerance import holds_by_majority
 from pgn_fairseq.settings.jobs import STRICT_SHARE
 from pgn_fairseq.text.layout import TASK_PREFIX, Layout, has_words, line_marks, word_before_dot
 

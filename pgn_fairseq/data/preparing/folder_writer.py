@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pgn_fairseq.data.corpus import Split
 from pgn_fairseq.data.corpus.files import (
     PAIR_COUNTS,
     PREPARED,
@@ -19,7 +20,7 @@ from pgn_fairseq.data.corpus.files import (
     write_dictionary,
     write_index,
 )
-from pgn_fairseq.data.corpus.folder import Split, count_pairs
+from pgn_fairseq.data.corpus.folder import count_pairs
 from pgn_fairseq.data.preparing.pairs import Pair
 from pgn_fairseq.data.preparing.spool import Spool
 from pgn_fairseq.data.tables.formats.text import references_to_line

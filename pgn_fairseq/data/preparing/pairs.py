@@ -2,19 +2,54 @@
 
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from pgn_fairseq.data.preparing.discovery import SPLITS, entries_by_split
 from pgn_fairseq.data.tables.formats import FORMATS, refuse_unread_format
 from pgn_fairseq.data.tables.reading import entries, open_table, tables_in
 from pgn_fairseq.data.tables.selection import Selection, join_source
-from pgn_fairseq.data.tables.streams import STDIN, Input
+from pgn_fairseq.data.tables.streams import STDIN, Input, format_suffix
 from pgn_fairseq.data.tables.table import Row, Table
 from pgn_fairseq.errors import PgnError
+
+SPLITS = ("train", "valid", "test")
+_SPLIT_WORD = re.compile(
+    r"(?:(?P<train>train(?:ing)?)|(?P<valid>e?val(?:idation|id|uation)?|dev(?:elopment|el)?)|(?P<test>test(?:ing)?))"
+    r"(?:data)?(?:set|split)?"
+)
+
+
+def entries_by_split(folder: Path) -> dict[str, list[Path]]:
+    """Group the entries named for a split, such as train.csv, val_000.bin, Pets-TestSet.csv or test/."""
+    mentions: dict[Path, list[tuple[str, str, bool]]] = {}
+    siblings = defaultdict(set)  # Maps the rest of a name to the splits that occur with that rest.
+    for entry in entries(folder):
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", entry.name).lower()
+        if format_suffix(name) == ".story":  # A story's name tells no split: it may be about a train.
+            continue
+        for word in _SPLIT_WORD.finditer(name):
+            split = str(word.lastgroup)
+            before, after = name[: word.start()], name[word.end() :]
+            rest = f"{before}/{after}"
+            is_whole_word = not re.search("[a-z]", before[-1:] + after[:1])
+            mentions.setdefault(entry, []).append((split, rest, is_whole_word))
+            siblings[rest].add(split)
+    by_split = defaultdict(list)
+    for entry, words in mentions.items():
+        splits = {split for split, rest, _ in words if len(siblings[rest]) > 1}
+        splits = splits or {split for split, _, is_whole_word in words if is_whole_word}
+        if len(splits) > 1:
+            raise PgnError(
+                f"{entry} could be for {' or '.join(sorted(splits))}. "
+                "Name each split's files with --train, --valid and --test."
+            )
+        for split in splits:
+            by_split[split].append(entry)
+    return dict(by_split)
 
 
 class Pair(NamedTuple):
@@ -123,8 +158,8 @@ def _tell_unused_columns(table: Table, selection: Selection) -> None:
 def _sources_and_targets(files: Sequence[Input], selection: Selection) -> tuple[list[Input], list[Input]]:
     """The first file holds the sources, unless the flags name the files by their endings."""
     if not selection.given:
-        # A further file could be a third language, so references must be named alike but for a number.
-        source_name, *target_names = (re.sub(r"\d", "", Path(file.path).name) for file in files)
+        # A further file could be a third language, so references must be named so, or alike but for a number.
+        source_name, *target_names = (re.sub(r"\d|(?<=ref).*", "", Path(file.path).name) for file in files)
         if len(files) > 2 and (len(set(target_names)) > 1 or source_name in target_names):
             raise _not_together(files)
         return [files[0]], list(files[1:])

@@ -8,15 +8,14 @@ from pathlib import Path
 from pgn_fairseq.data.corpus.files import PREPARED
 from pgn_fairseq.data.defaults.job import are_json, derive_job
 from pgn_fairseq.data.defaults.profile import SAMPLE_PAIRS
-from pgn_fairseq.data.defaults.tokenizer_choice import label_fields, needs_characters, whole_literals
-from pgn_fairseq.data.preparing.discovery import SPLITS
+from pgn_fairseq.data.defaults.tokens import label_fields, needs_characters, whole_literals
 from pgn_fairseq.data.preparing.folder_writer import (
     BATCH_CHARACTERS,
     BatchEncoder,
     EncodedBatch,
     FolderWriter,
 )
-from pgn_fairseq.data.preparing.pairs import Pair, are_parallel, find_inputs, read_pairs
+from pgn_fairseq.data.preparing.pairs import SPLITS, Pair, are_parallel, find_inputs, read_pairs
 from pgn_fairseq.data.preparing.spool import Spool, hold_out
 from pgn_fairseq.data.preparing.summary import Intake, describe
 from pgn_fairseq.data.tables.column_names import SOURCE, TARGET

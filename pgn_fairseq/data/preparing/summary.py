@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from pgn_fairseq.data.corpus import Split
 from pgn_fairseq.data.corpus.files import Texts
-from pgn_fairseq.data.corpus.folder import PreparedFolder, Split
+from pgn_fairseq.data.corpus.folder import PreparedFolder
 from pgn_fairseq.data.preparing.spool import Spool
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 

@@ -47,7 +47,7 @@ def join_source(texts: Sequence[str]) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Selection:
-    """The fields to read, and how. `tell` is given each choice that was made, in words."""
+    """The fields to read, and how. `log` is given each choice that was made, in words."""
 
     fields: tuple[Field, ...]
     log: Callable[[str], None] = lambda _: None

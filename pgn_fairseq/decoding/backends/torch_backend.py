@@ -9,9 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pgn_fairseq.decoding.backends import Floats, Ids, TopWords
+from pgn_fairseq.decoding.backends import (
+    MAX_BATCH_TOKENS,
+    MAX_GPU_DECODING_TOKENS,
+    Floats,
+    Ids,
+    TopWords,
+    decoding_batches,
+)
 from pgn_fairseq.decoding.backends.checkpoint import Checkpoint
-from pgn_fairseq.decoding.batching import MAX_BATCH_TOKENS, MAX_GPU_DECODING_TOKENS, decoding_batches
 from pgn_fairseq.errors import PgnError, first_line
 from pgn_fairseq.hardware import AUTO_DEVICE
 from pgn_fairseq.model import prediction

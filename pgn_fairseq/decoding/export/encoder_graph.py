@@ -5,11 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pgn_fairseq.decoding.export.folding import Folded
-from pgn_fairseq.decoding.export.step_graph import step_graph
+from pgn_fairseq.decoding.export.step_graph import Folded, step_graph
 from pgn_fairseq.model.additions import PointerGenerator
-from pgn_fairseq.model.onnx_tools import int8
-from pgn_fairseq.model.onnx_tools.tracing import trace
+from pgn_fairseq.model.onnx_tools import graphs
+from pgn_fairseq.model.onnx_tools.graphs import trace
 from pgn_fairseq.model.operators import Operators
 from pgn_fairseq.model.tensors import SourceBatch
 from pgn_fairseq.text.symbols import EOS, UNK
@@ -71,4 +70,4 @@ def build_graphs(network: PointerGenerator, in_int8: bool) -> tuple[bytes, bytes
     )
     inputs = dict(zip(SOURCE, (*source, torch.zeros_like(ext_ids), torch.ones(1, 7, 1)), strict=True))
     encoder = trace(_Encoder(folded), inputs, ENCODED, {name: {1: "source"} for name in SOURCE})
-    return int8.in_int8(encoder) if in_int8 else encoder, step_graph(folded, in_int8)
+    return graphs.in_int8(encoder) if in_int8 else encoder, step_graph(folded, in_int8)

@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from pgn_fairseq.model.onnx_tools import int8
-from pgn_fairseq.model.onnx_tools.tracing import OPSET
+from pgn_fairseq.model.onnx_tools import graphs
+from pgn_fairseq.model.onnx_tools.graphs import OPSET
 
 Value = str  # The name of a tensor in the graph.
 Operand = Value | np.ndarray
@@ -61,9 +61,9 @@ class GraphBuilder:
         def chosen(values: np.ndarray) -> Operand:
             return self.op("Slice", values, ints(0), columns, ints(-1)) if columns else values
 
-        if not self._in_int8 or weights.size < int8.SMALLEST:
+        if not self._in_int8 or weights.size < graphs.SMALLEST:
             return self.op("MatMul", inputs, chosen(weights))
-        whole, column_scales = int8.rounded(weights, 0, int8.PRODUCT_LEVELS)
+        whole, column_scales = graphs.rounded(weights, 0, graphs.PRODUCT_LEVELS)
         # Each row is rounded by its own largest value, so that it does not depend on the rest of the batch.
         largest = self.op("ReduceMax", self.op("Abs", inputs), axes=[-1])
         step = np.array(1 / _INPUT_LEVELS, np.float32)
@@ -75,9 +75,9 @@ class GraphBuilder:
         return self.op("Mul", self.op("Mul", sums, largest), chosen(column_scales[0] * step))
 
     def look_up(self, table: np.ndarray, rows: Value) -> Value:
-        if not self._in_int8 or table.size < int8.SMALLEST:
+        if not self._in_int8 or table.size < graphs.SMALLEST:
             return self.op("Gather", table, rows)
-        whole, scales = int8.rounded(table, 1, int8.TABLE_LEVELS)
+        whole, scales = graphs.rounded(table, 1, graphs.TABLE_LEVELS)
         values = self.op("Cast", self.op("Gather", whole, rows), to=onnx.TensorProto.FLOAT)
         return self.op("Mul", values, self.op("Gather", scales, rows))
 

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from pgn_fairseq.model.attention import all_attention_weights, attention_weights
-from pgn_fairseq.model.kernels import ages, gpu_gru, scan, softmax
+from pgn_fairseq.model.kernels import ages, gpu, scan, softmax
 from pgn_fairseq.model.kernels.buffers import LookUp
 from pgn_fairseq.model.kernels.dropout import Dropout
-from pgn_fairseq.model.kernels.gpu_trial import proven_kernel
+from pgn_fairseq.model.kernels.gpu import proven_kernel
 from pgn_fairseq.model.kernels.gru import run_gru
 from pgn_fairseq.model.kernels.products import Linear
 from pgn_fairseq.model.operators import Operators
@@ -48,7 +48,7 @@ class FastOperators(Operators):
         self, gru: nn.GRU, inputs: Tensor, mask: Tensor, initial: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         if not suits_numba(inputs):
-            return gpu_gru.run_gru(gru, inputs, mask, initial)
+            return gpu.run_gru(gru, inputs, mask, initial)
         return run_gru(gru, inputs, mask, initial, self.product_dtype)
 
     def attention_weights(

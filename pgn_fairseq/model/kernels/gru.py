@@ -16,9 +16,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pgn_fairseq.model.kernels.buffers import empty
-from pgn_fairseq.model.kernels.jit import f32, helper, kernel
+from pgn_fairseq.model.kernels.jit import f32, helper, kernel, sigmoid, tanh
 from pgn_fairseq.model.kernels.products import product, weight_gradient
-from pgn_fairseq.model.kernels.scalar import sigmoid, tanh
 from pgn_fairseq.model.kernels.tile import multiply_rows, pack
 
 Array = np.ndarray

@@ -9,8 +9,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pgn_fairseq.model.kernels.buffers import empty
-from pgn_fairseq.model.kernels.jit import f32, helper, kernel
-from pgn_fairseq.model.kernels.scalar import exp_below, largest, tanh
+from pgn_fairseq.model.kernels.jit import exp_below, f32, helper, kernel, largest, tanh
 
 Array = np.ndarray
 

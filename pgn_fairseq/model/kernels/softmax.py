@@ -9,9 +9,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pgn_fairseq.model.kernels.buffers import empty
-from pgn_fairseq.model.kernels.jit import f32, kernel
+from pgn_fairseq.model.kernels.jit import exp, exp_below, f32, kernel, largest
 from pgn_fairseq.model.kernels.products import product, transpose_add
-from pgn_fairseq.model.kernels.scalar import exp, exp_below, largest
 
 Array = np.ndarray
 

@@ -4,19 +4,22 @@ The wrapper finds out which flags the user gave. `resolving.py` then decides the
 """
 
 import logging
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from fairseq import options
 
 from pgn_fairseq.data.defaults.training import COMPONENTS
+from pgn_fairseq.errors import PgnError
 from pgn_fairseq.plugin.flags import TaskConfig
 from pgn_fairseq.plugin.inherited import LAST, Origin
-from pgn_fairseq.plugin.patches import commands, processes, reporting
+from pgn_fairseq.plugin.patches import commands
 from pgn_fairseq.plugin.resolving import resolve_decoding, resolve_training
-from pgn_fairseq.plugin.scorers import BLEU
+from pgn_fairseq.plugin.validation import BLEU
 from pgn_fairseq.settings.flags import rules_of
 from pgn_fairseq.settings.network import CRITERION, TASK
 from pgn_fairseq.settings.search import SEARCH_FLAGS
@@ -40,7 +43,7 @@ def begin(ours: bool) -> None:
     if ours:
         commands.report_errors_plainly()
         commands.drop_noise()
-        reporting.begin()
+        commands.serve_pgn_train()
 
 
 def install() -> None:
@@ -141,7 +144,7 @@ def _given_flags(parser: ArgumentParser, words: list[str], args: Namespace) -> d
 
 def _resolve(command: str, args: Namespace, given: dict[str, Any], origin: Origin | None) -> None:
     if command in ("train", "validate"):
-        vars(args).update(processes.distributed_defaults(args, given))
+        vars(args).update(distributed_defaults(args, given))
     if command == "train":
         resolve_training(args, given, origin)
     else:
@@ -162,3 +165,29 @@ def _add_training_flags(parser: ArgumentParser) -> None:
         parser.add_argument(
             "--share-decoder-input-output-embed", action="store_true", help="as without --untied-output-dim"
         )
+
+
+def distributed_defaults(args: Namespace, given: dict[str, Any]) -> dict[str, Any]:
+    """fairseq's own set-up of several processes assumes GPUs, and on a CPU starts no worker."""
+    defaults: dict[str, Any] = {}
+    if "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1:  # Started by torchrun.
+        defaults = {
+            "distributed_init_method": "env://",
+            "distributed_world_size": int(os.environ["WORLD_SIZE"]),
+            "distributed_rank": int(os.environ["RANK"]),
+            "device_id": int(os.environ["LOCAL_RANK"]),
+            "distributed_no_spawn": True,
+        }
+    under_torchrun = bool(defaults)
+    if (under_torchrun or args.distributed_world_size > 1) and (args.cpu or not torch.cuda.is_available()):
+        if not under_torchrun and not args.distributed_init_method:
+            if "distributed_world_size" not in given:
+                return {"distributed_world_size": 1}  # fairseq counts the GPUs even under --cpu.
+            raise PgnError(
+                "on a CPU, start several processes with: torchrun --standalone "
+                f"--nproc-per-node {args.distributed_world_size} --no-python fairseq-train ..."
+            )
+        defaults |= {"distributed_backend": "gloo", "ddp_backend": "legacy_ddp", "distributed_no_spawn": True}
+    # Otherwise rank 0 sends the checkpoint to the others as a pickle, which torch refuses to load.
+    defaults["load_checkpoint_on_all_dp_ranks"] = True
+    return {name: value for name, value in defaults.items() if name not in given}

@@ -1,31 +1,39 @@
-"""Saving and resuming so that nothing is lost and nothing is silently different."""
+"""Saving and resuming so that nothing is lost or silently different, in a --save-dir that is locked."""
 
 import argparse
 import ast
 import logging
 import math
+import shutil
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from fairseq import checkpoint_utils
 from fairseq.data.iterators import EpochBatchIterator
+from fairseq.distributed import utils as distributed_utils
 from fairseq.trainer import Trainer
+from filelock import FileLock, Timeout
 from omegaconf import DictConfig
 
 from pgn_fairseq.decoding.backends.checkpoint import Checkpoint, all_finite, write_checkpoint
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import copy_atomically
-from pgn_fairseq.plugin.patches import save_dir
+from pgn_fairseq.model.pretrained import store
 from pgn_fairseq.plugin.patches.stopping import STATE_KEY, Stopping
 from pgn_fairseq.plugin.task import PgnTask
+from pgn_fairseq.settings.network import TASK
 
 logger = logging.getLogger(__name__)
+
+_held = ExitStack()
 
 
 def install() -> None:
     load, save = checkpoint_utils.load_checkpoint, checkpoint_utils.save_checkpoint
+    call = distributed_utils.call_main
 
     def load_checkpoint(cfg: DictConfig, trainer: Trainer, **kwargs: Any) -> Any:
         if isinstance(trainer.task, PgnTask):
@@ -39,7 +47,16 @@ def install() -> None:
             return _save(save, cfg, trainer, epoch_itr, val_loss)
         return save(cfg, trainer, epoch_itr, val_loss)
 
+    def call_main(cfg: DictConfig, main: Callable[..., Any], **kwargs: Any) -> Any:
+        """A fairseq task has no hook for the end of a run."""
+        with _held:  # This releases the lock, since a program may keep running after it has trained.
+            result = call(cfg, main, **kwargs)  # An interrupted run raises here, and keeps its states.
+            if getattr(cfg.task, "_name", None) == TASK and not cfg.common_eval.path:
+                shutil.rmtree(Path(cfg.checkpoint.save_dir, store.FOLDER), ignore_errors=True)
+        return result
+
     checkpoint_utils.load_checkpoint, checkpoint_utils.save_checkpoint = load_checkpoint, save_checkpoint
+    distributed_utils.call_main = call_main
 
 
 def _resume(load: Callable, cfg: DictConfig, trainer: Trainer, **kwargs: Any) -> Any:
@@ -53,7 +70,7 @@ def _resume(load: Callable, cfg: DictConfig, trainer: Trainer, **kwargs: Any) ->
         return read(path, *args, **kwargs)
 
     if trainer.is_data_parallel_master and not cfg.no_save:
-        save_dir.hold(Path(cfg.save_dir))
+        _lock(Path(cfg.save_dir))
         for leftover in Path(cfg.save_dir).glob(".checkpoint*.partial"):  # A killed run leaves such files.
             leftover.unlink()
     vars(checkpoint_utils.save_checkpoint).clear()  # fairseq keeps the best score on this function.
@@ -139,4 +156,15 @@ def _save(
         raise PgnError(
             f"cannot save in {cfg.save_dir}: {error.strerror}. The checkpoints there are whole; "
             "make room and run the same command again."
+        ) from None
+
+
+def _lock(save_dir: Path) -> None:
+    """Keep two runs from overwriting each other's checkpoints. Even a killed process releases the lock."""
+    _held.close()
+    try:
+        _held.enter_context(FileLock(save_dir / "training.lock", timeout=0))
+    except Timeout:
+        raise PgnError(
+            f"another training is writing to {save_dir}. Wait for it, or give this one its own --save-dir."
         ) from None

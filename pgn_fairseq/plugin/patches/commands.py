@@ -4,18 +4,20 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from types import ModuleType, TracebackType
 from typing import Any, TextIO
 from unittest import mock
 
+from fairseq.logging import progress_bar
 from omegaconf import DictConfig
 
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import atomic_file
 from pgn_fairseq.plugin.model import PgnModel
-from pgn_fairseq.progress import report
+from pgn_fairseq.progress import EVENTS_VARIABLE, PARENT_VARIABLE, report
+from pgn_fairseq.workers import exit_with_parent
 
 # What was changed for one command. It is undone when the next one starts in this process.
 changes = ExitStack()
@@ -96,3 +98,37 @@ def drop_noise() -> None:
     @changes.callback
     def warn_again() -> None:
         warnings.filters[:] = [entry for entry in warnings.filters if entry not in added]  # type: ignore[index]
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            report("notice", text=f"warning: {record.getMessage()}")
+
+
+def serve_pgn_train() -> None:
+    """If `pgn train` started this run, end with it, and hand it the progress and the warnings as data."""
+    if parent := os.environ.get(PARENT_VARIABLE):
+        exit_with_parent(int(parent))
+    if EVENTS_VARIABLE not in os.environ:
+        return
+    make_bar = progress_bar.progress_bar
+
+    def make_reporting_bar(batches: Any, *args: Any, **kwargs: Any) -> Any:
+        bar = make_bar(batches, *args, **kwargs)
+
+        def reporting(show: Callable[..., None]) -> Callable[..., None]:
+            def show_and_report(stats: Mapping[str, Any], tag: str, step: int) -> None:
+                show(stats, tag=tag, step=step)
+                numbers = {name: value for name, value in stats.items() if isinstance(value, int | float)}
+                report(tag, epoch=kwargs["epoch"], done=batches.n / max(len(batches), 1), **numbers)
+
+            return show_and_report
+
+        bar.log, bar.print = reporting(bar.log), reporting(bar.print)
+        return bar
+
+    changes.enter_context(mock.patch.object(progress_bar, "progress_bar", make_reporting_bar))
+    logger, handler = logging.getLogger("pgn_fairseq"), _Notices()
+    logger.addHandler(handler)
+    changes.callback(logger.removeHandler, handler)

@@ -13,7 +13,7 @@ from places import FIXTURES
 
 import pgn_fairseq
 from pgn_fairseq import PgnError, workers
-from pgn_fairseq.apps.cli.main import main
+from pgn_fairseq.apps.cli import main
 from pgn_fairseq.decoding.backends import exported
 from pgn_fairseq.decoding.backends.checkpoint import Checkpoint, task_state, write_checkpoint
 from pgn_fairseq.decoding.backends.onnx_backend_v1 import with_loop_shape
@@ -54,7 +54,7 @@ def test_it_gives_the_checkpoints_results_alone_and_among_others(folder, half_tr
 def test_the_commands_run_on_it_without_torch(folder, half_trained):
     code = (
         "import sys; sys.modules.update(dict.fromkeys(['torch', 'numba', 'fairseq', 'onnx']))\n"
-        "from pgn_fairseq.apps.cli.main import main\n"
+        "from pgn_fairseq.apps.cli import main\n"
         f"assert not main(['generate', '{folder}', '--input', 'in.txt'])\n"
         f"assert not main(['view', '{folder}', '--input', 'in.txt', '--output', 'page.html'])\n"
         f"assert main(['generate', '{half_trained}', '--input', 'in.txt'])"

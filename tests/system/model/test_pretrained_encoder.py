@@ -17,7 +17,7 @@ import pgn_fairseq
 from pgn_fairseq import PgnError
 from pgn_fairseq.decoding.export import export
 from pgn_fairseq.model.pretrained import huggingface
-from pgn_fairseq.model.pretrained.freezing import check_encoder, fetch
+from pgn_fairseq.model.pretrained.huggingface import check_encoder, fetch
 
 transformers = pytest.importorskip("transformers")
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -134,7 +134,7 @@ def test_a_model_that_was_saved_without_its_decoder_or_pooler_gives_the_same_sta
     assert fetch("partial").states(["the", " cat"]) == pytest.approx(expected, abs=1e-5)
 
 
-def test_a_cached_encoder_is_read_once_and_the_hub_is_not_asked(monkeypatch):
+def test_a_cached_encoder_is_read_without_asking_the_hub(monkeypatch):
     import huggingface_hub
 
     entry, commit = Path("cache/models--made--up"), "0" * 40
@@ -144,7 +144,7 @@ def test_a_cached_encoder_is_read_once_and_the_hub_is_not_asked(monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(entry.parent.absolute()))
     for name in ("getaddrinfo", "create_connection"):
         monkeypatch.setattr(f"socket.{name}", lambda *_, **__: pytest.fail("the network was asked"))
-    assert huggingface.load_encoder("made/up") is huggingface.load_encoder("made/up")
+    assert huggingface.load_encoder("made/up")[0].config.model_type == "bert"
 
 
 def test_a_leading_control_character_shifts_no_state():

@@ -12,8 +12,7 @@ from places import FIXTURES
 import pgn_fairseq
 import pgn_fairseq.plugin
 from pgn_fairseq.apps import training
-from pgn_fairseq.apps.cli import generate
-from pgn_fairseq.apps.cli.main import main
+from pgn_fairseq.apps.cli import generate, main
 from pgn_fairseq.apps.training import fairseq_process
 from pgn_fairseq.apps.training.training_log import read_events
 from pgn_fairseq.plugin.patches import commands

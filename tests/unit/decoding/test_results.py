@@ -5,8 +5,8 @@ import pytest
 import torch
 from echo import echo
 
+from pgn_fairseq.decoding.backends import MAX_BATCH_TOKENS, decoding_batches
 from pgn_fairseq.decoding.backends.torch_backend import TorchBackend
-from pgn_fairseq.decoding.batching import MAX_BATCH_TOKENS, decoding_batches
 from pgn_fairseq.settings.model_spec import Calibration, TrainingStatistics
 
 KNOWN = "the cat sat on a mat and der Hund lag auf dem Sofa ￭."

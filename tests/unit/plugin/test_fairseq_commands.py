@@ -32,7 +32,7 @@ from pgn_fairseq.data.preparing.prepare import PrepareConfig, prepare
 from pgn_fairseq.decoding.token_search import Request, TokenSearch
 from pgn_fairseq.plugin import dataset, refusals
 from pgn_fairseq.plugin.patches import commands
-from pgn_fairseq.plugin.resolved import Resolved
+from pgn_fairseq.plugin.resolving import Resolved
 
 TINY = "--arch pgn_gru --embed-dim 8 --hidden-dim 8 --cpu --log-format simple"
 LAST = "checkpoints/checkpoint_last.pt"
@@ -206,7 +206,7 @@ def test_decoding_and_resuming_follow_the_checkpoints_direction():
     explicit = options.parse_args_and_arch(
         options.get_validation_parser(), f"{V1}/prepared --path {LAST}".split(), suppress_defaults=True
     )
-    assert explicit.source_lang == "src"
+    assert explicit.task["source_lang"] == "src"
 
 
 def test_from_pretrained_gives_what_load_gives():
@@ -236,9 +236,9 @@ def test_continue_once_resumes_another_run_until_this_one_has_a_checkpoint():
     straight = trained("--max-update 3 --seed 7 --save-dir straight")
     trained("--max-update 1 --seed 7 --save-dir first")
     flag = "--continue-once first/checkpoint_last.pt"
-    assert parsed(flag).resumed_from == "first/checkpoint_last.pt"
+    assert Resolved.unpacked(parsed(flag).resolved).resumed_from == "first/checkpoint_last.pt"
     trained(f"{flag} --max-update 2")
-    assert parsed(flag).resumed_from == LAST
+    assert Resolved.unpacked(parsed(flag).resolved).resumed_from == LAST
     assert_close(trained(f"{flag} --max-update 3")["model"], straight["model"], rtol=0, atol=0)
 
 

@@ -14,7 +14,7 @@ from serving_kit import ask, serving
 
 import pgn_fairseq
 import pgn_fairseq.plugin
-from pgn_fairseq.apps.cli.main import main as pgn
+from pgn_fairseq.apps.cli import main as pgn
 from pgn_fairseq.decoding import token_search
 from pgn_fairseq.decoding.backends.checkpoint import Checkpoint, task_state, write_checkpoint
 from pgn_fairseq.decoding.export import export

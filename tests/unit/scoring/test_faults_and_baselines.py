@@ -6,7 +6,7 @@ from pgn_fairseq.errors import PgnError
 from pgn_fairseq.scoring.baseline import Training, best_baseline
 from pgn_fairseq.scoring.compare import compare
 from pgn_fairseq.scoring.faults import FaultFinder
-from pgn_fairseq.scoring.job_metric import JobMetric
+from pgn_fairseq.scoring.measures import JobMetric
 from pgn_fairseq.scoring.printing import format_comparison, format_report
 from pgn_fairseq.scoring.report import score
 from pgn_fairseq.scoring.units import first_words

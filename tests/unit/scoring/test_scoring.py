@@ -17,10 +17,9 @@ from pgn_fairseq.scoring import measures
 from pgn_fairseq.scoring.baseline import LEAD3
 from pgn_fairseq.scoring.bleu import bleu_from_statistics, bleu_statistics, bleu_tokenizer
 from pgn_fairseq.scoring.bootstrap import mean_interval
-from pgn_fairseq.scoring.ngrams import repeated_ngram_rate
 from pgn_fairseq.scoring.report import score
 from pgn_fairseq.scoring.rouge import ROUGE_KEYS, rouge_scores
-from pgn_fairseq.scoring.units import split_words
+from pgn_fairseq.scoring.units import repeated_ngram_rate, split_words
 from pgn_fairseq.text.segmentation import split_sentences
 
 SEE_2017 = CORPORA / "see2017"

@@ -172,7 +172,7 @@ def test_a_line_gives_its_text_back(text):
 def test_tokenizing_and_preparing_import_nothing_heavy():
     code = (
         "import sys; from pgn_fairseq.text.tokenizers import tokenizer_from_settings as build;"
-        "build({'name': 'word', 'lowercase': False}); import pgn_fairseq.data.corpus;"
+        "build({'name': 'word', 'lowercase': False});"
         "assert 'numpy' not in sys.modules;"
         "import pgn_fairseq.data.preparing.prepare;"
         "assert not {'torch', 'fairseq', 'sentencepiece', 'pyarrow', 'openpyxl'} & set(sys.modules)"

@@ -16,7 +16,7 @@ from pgn_fairseq.data.tables.formats.grid import Line, first_lines, named_header
 from pgn_fairseq.data.tables.selection import Selection
 from pgn_fairseq.data.tables.streams import Input, format_suffix, too_long
 from pgn_fairseq.data.tables.table import Row, Table, spell
-from pgn_fairseq.data.tables.writers.extended_table import Extended, in_one_cell, open_text
+from pgn_fairseq.data.tables.writing import Extended, in_one_cell, open_text
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_RECORD_CHARACTERS
 

@@ -16,7 +16,7 @@ from pgn_fairseq.data.tables.formats.records import Record, is_chat, read_record
 from pgn_fairseq.data.tables.selection import Selection
 from pgn_fairseq.data.tables.streams import Input, format_suffix, too_long
 from pgn_fairseq.data.tables.table import JsonLayout, Table, TypedNumber, as_json
-from pgn_fairseq.data.tables.writers.extended_table import Extended, open_text
+from pgn_fairseq.data.tables.writing import Extended, open_text
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_NESTING_DEPTH, MAX_RECORD_CHARACTERS
 

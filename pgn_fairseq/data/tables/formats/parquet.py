@@ -17,7 +17,7 @@ from pgn_fairseq.data.tables.formats.records import CHAT_FIELDS, Record, WholeOb
 from pgn_fairseq.data.tables.selection import Selection
 from pgn_fairseq.data.tables.streams import Input
 from pgn_fairseq.data.tables.table import Table, spell
-from pgn_fairseq.data.tables.writers.extended_table import Extended
+from pgn_fairseq.data.tables.writing import Extended
 from pgn_fairseq.errors import PgnError
 
 Item = TypeVar("Item")

@@ -32,7 +32,7 @@ from pgn_fairseq.data.tables.formats.workbook_xml import (
 from pgn_fairseq.data.tables.selection import Selection
 from pgn_fairseq.data.tables.streams import Input, format_suffix
 from pgn_fairseq.data.tables.table import Table, Unreadable, spell
-from pgn_fairseq.data.tables.writers.extended_table import Extended, in_one_cell
+from pgn_fairseq.data.tables.writing import Extended, in_one_cell
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.limits import MAX_WORKBOOK_BYTES
 

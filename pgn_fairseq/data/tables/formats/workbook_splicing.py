@@ -28,7 +28,7 @@ from pgn_fairseq.data.tables.formats.workbook_xml import (
     to_xml,
     write_part,
 )
-from pgn_fairseq.data.tables.writers.extended_table import Extended, in_one_cell
+from pgn_fairseq.data.tables.writing import Extended, in_one_cell
 from pgn_fairseq.errors import PgnError
 
 _BLOCK = 2**16

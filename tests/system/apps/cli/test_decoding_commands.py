@@ -193,7 +193,7 @@ def test_a_typed_line_is_answered_before_the_next(generate, half_trained):
 
 
 def test_pgn_needs_no_fairseq_and_a_closed_pipe_ends_it_quietly(half_trained):
-    code = "import sys; from pgn_fairseq.apps.cli.main import main; status = main()"
+    code = "import sys; from pgn_fairseq.apps.cli import main; status = main()"
     code += "; assert 'fairseq' not in sys.modules; sys.exit(status)"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", code, "generate", half_trained], **pipes) as process:

@@ -10,7 +10,7 @@ import torch
 from places import FIXTURES
 from saving import parquet, xlsx
 
-from pgn_fairseq.apps.cli.main import main
+from pgn_fairseq.apps.cli import main
 from pgn_fairseq.files import Kind, check_output
 
 pytestmark = pytest.mark.usefixtures("scratch")

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from places import CORPORA, FIXTURES, ROOT
 
-from pgn_fairseq.apps.cli.main import main
+from pgn_fairseq.apps.cli import main
 from pgn_fairseq.data.corpus.folder import PreparedFolder
 from pgn_fairseq.data.preparing import folder_writer
 from pgn_fairseq.data.preparing import prepare as steps

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from places import FIXTURES
 
-from pgn_fairseq.apps.cli.main import main
+from pgn_fairseq.apps.cli import main
 
 KEYS = ("rouge1", "rouge2", "rougeL", "rougeLsum", "bleu", "chrf")
 
@@ -184,9 +184,7 @@ def test_two_systems_are_compared(capsys):
 
 
 def test_piped_outputs_give_a_table_with_settings_and_never_import_torch():
-    script = (
-        "import sys; from pgn_fairseq.apps.cli.main import main; main(); assert 'torch' not in sys.modules"
-    )
+    script = "import sys; from pgn_fairseq.apps.cli import main; main(); assert 'torch' not in sys.modules"
     command = [sys.executable, "-c", script, "score", "-", "--reference", "first.txt", "--source", "out.txt"]
     lines = subprocess.check_output(command, input=Path("out.txt").read_text(), text=True).splitlines()
     assert lines[1].split()[:4] == ["ROUGE-1", "50.00", "0.00-100.00", "50.00"]

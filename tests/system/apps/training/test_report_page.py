@@ -7,13 +7,12 @@ from types import SimpleNamespace
 import pytest
 from browsing import DESK, MARKUP, PHONE, fits_the_width, uncovered
 
-from pgn_fairseq.apps.training.chart import ticks
-from pgn_fairseq.apps.training.evaluation import evaluate, pick_examples
-from pgn_fairseq.apps.training.python_pairs import as_paths
+from pgn_fairseq.apps.training.api import as_paths
+from pgn_fairseq.apps.training.evaluation import evaluate, pick_examples, verdict
+from pgn_fairseq.apps.training.report_figures import ticks
 from pgn_fairseq.apps.training.report_page import render_report
 from pgn_fairseq.apps.training.run_folder import RunFolder
 from pgn_fairseq.apps.training.training_log import Epoch, epochs_of
-from pgn_fairseq.apps.training.verdict import verdict
 from pgn_fairseq.data.corpus.folder import PreparedFolder
 from pgn_fairseq.data.preparing.prepare import PrepareConfig, prepare
 from pgn_fairseq.settings.model_spec import Calibration

@@ -17,7 +17,7 @@ from filelock import FileLock
 import pgn_fairseq
 from pgn_fairseq.data.corpus.folder import PreparedFolder
 from pgn_fairseq.decoding.backends.checkpoint import Checkpoint
-from pgn_fairseq.scoring.job_metric import JobMetric
+from pgn_fairseq.scoring.measures import JobMetric
 
 openpyxl = pytest.importorskip("openpyxl")
 
@@ -28,7 +28,7 @@ import sys
 sys.modules.update(torch=None, numba=None, fairseq=None)
 from fastapi.testclient import TestClient
 import pgn_fairseq
-from pgn_fairseq.apps.cli.main import main
+from pgn_fairseq.apps.cli import main
 from pgn_fairseq.apps.serving.server import Limits, create_app
 
 assert main(["view", sys.argv[1], "--output", sys.argv[2]]) == 0

@@ -5,7 +5,7 @@ from serving_kit import Watched, ask, outputs, serving
 
 from pgn_fairseq.apps.serving.app import create_app
 from pgn_fairseq.apps.serving.home import Home
-from pgn_fairseq.apps.serving.request_limits import Limits
+from pgn_fairseq.apps.serving.messages import Limits
 from pgn_fairseq.errors import PgnError
 
 MODEL = Watched(source_fields=("question", "context"))

@@ -11,7 +11,7 @@ from serving_kit import PATIENCE, Watched, ask, outputs, send, serving
 from pgn_fairseq.apps.serving.app import create_app
 from pgn_fairseq.apps.serving.gate import allowed_names
 from pgn_fairseq.apps.serving.home import model_name
-from pgn_fairseq.apps.serving.request_limits import Limits
+from pgn_fairseq.apps.serving.messages import Limits
 from pgn_fairseq.apps.serving.server import listen
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.settings.search import SEARCH_FLAGS

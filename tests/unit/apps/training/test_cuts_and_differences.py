@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pgn_fairseq.apps.training.difference import marked_difference
+from pgn_fairseq.apps.training.report_figures import marked_difference
 from pgn_fairseq.apps.training.thresholds import confidence_thresholds
 
 

@@ -10,11 +10,11 @@ from demo_corpus import make_pairs
 from places import FIXTURES
 
 from pgn_fairseq.apps import training
-from pgn_fairseq.apps.cli.main import parse_arguments
-from pgn_fairseq.apps.training import encoder_choice
-from pgn_fairseq.apps.training.encoder_choice import ENGLISH_ENCODER, MULTILINGUAL_ENCODER
+from pgn_fairseq.apps.cli import parse_arguments
+from pgn_fairseq.apps.training import choices
+from pgn_fairseq.apps.training.api import as_paths
+from pgn_fairseq.apps.training.choices import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, job_flags
 from pgn_fairseq.apps.training.fairseq_process import by_name
-from pgn_fairseq.apps.training.job_choice import job_flags
 from pgn_fairseq.apps.training.run_folder import RunFolder
 from pgn_fairseq.data.corpus.files import PREPARED
 from pgn_fairseq.data.corpus.folder import PreparedFolder
@@ -39,13 +39,14 @@ class Workshop:
         monkeypatch.setattr(training._Steps, "tune", lambda s: self._tune(s.run))
         monkeypatch.setattr(training._Steps, "export", lambda s: self._export(s.run))
         monkeypatch.setattr(training._Steps, "report", lambda s: self._report(s.run))
-        monkeypatch.setattr(encoder_choice, "_fetch", lambda name: None)
+        monkeypatch.setattr(choices, "_fetch", lambda name: None)
 
     def train(self, pairs=PAIRS, flags="", encoder="none", held_out=None, **config):
         self.done, self.said = [], []
         splits = {"train": pairs, **(held_out or {})}
+        paths = {name: as_paths(split, Path(f"{name}.jsonl")) for name, split in splits.items()}
         self.run = training.train(
-            splits, Path("run"), PrepareConfig(**config), encoder, flags.split(), self.said.append
+            paths, Path("run"), PrepareConfig(**config), encoder, flags.split(), self.said.append
         )
         return self.done
 
@@ -260,7 +261,7 @@ def test_few_pairs_get_the_encoder_of_their_language(shop, pairs, flags, encoder
 
 
 def test_many_pairs_get_no_encoder(shop, monkeypatch):
-    monkeypatch.setattr(encoder_choice, "FEW_PAIRS", 36)
+    monkeypatch.setattr(choices, "FEW_PAIRS", 36)
     shop.train(encoder="auto")
     assert shop.run.record.encoder is None
 
@@ -270,7 +271,7 @@ def test_a_run_that_could_not_have_its_encoder_says_why_and_stays_without(shop, 
         raise PgnError("there is no network.")
 
     with monkeypatch.context() as offline:
-        offline.setattr(encoder_choice, "_fetch", fail)
+        offline.setattr(choices, "_fetch", fail)
         assert shop.train(encoder="auto") == EVERYTHING
     assert "Training without it: there is no network." in shop.said
     shop.train(flags="--max-epoch 2", encoder="auto")

@@ -8,9 +8,7 @@ from echo import echo
 from tqdm import tqdm
 
 from pgn_fairseq.apps.tuning.calibration import calibrate
-from pgn_fairseq.apps.tuning.settings_search import SettingsSearch
-from pgn_fairseq.apps.tuning.speed import cheapest
-from pgn_fairseq.apps.tuning.sweeps import Sweeps
+from pgn_fairseq.apps.tuning.settings_search import SettingsSearch, Sweeps, cheapest
 from pgn_fairseq.apps.tuning.trial import Trial, Validator
 from pgn_fairseq.data.corpus.folder import Example
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from places import FIXTURES
 
-from pgn_fairseq.apps.cli.main import main
+from pgn_fairseq.apps.cli import main
 from pgn_fairseq.data.corpus.folder import PreparedFolder
 from pgn_fairseq.data.tables.reading import read_texts
 from pgn_fairseq.errors import PgnError

@@ -6,14 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from pgn_fairseq.data.corpus.folder import Split
-from pgn_fairseq.data.corpus.views import HeldTexts, full_pairs
+from pgn_fairseq.data.corpus import HeldTexts, Split, full_pairs
 from pgn_fairseq.data.defaults import training
 from pgn_fairseq.data.defaults.job import derive_job
 from pgn_fairseq.data.defaults.profile import CorpusProfile
-from pgn_fairseq.data.defaults.tokenizer_choice import label_fields, needs_characters, whole_literals
+from pgn_fairseq.data.defaults.search_rules import word_lists
+from pgn_fairseq.data.defaults.tokens import label_fields, needs_characters, whole_literals
 from pgn_fairseq.data.defaults.translator_layout import derive_layout
-from pgn_fairseq.data.defaults.word_lists import word_lists
 from pgn_fairseq.plugin.new_spec import derived_spec
 from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.settings.network import NetworkConfig

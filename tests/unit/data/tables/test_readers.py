@@ -558,7 +558,7 @@ def test_sentences_with_tags_and_times_are_read(save):
 
 
 @pytest.mark.parametrize(
-    "names", ["dev.src dev.ref0 dev.ref1", "src.txt ref1.txt ref2.txt", "a.orig a.simp.0 a.simp.1"]
+    "names", ["dev.src dev.ref0 dev.ref1", "src.txt ref.A.txt ref.B.txt", "a.orig a.simp.0 a.simp.1"]
 )
 def test_each_further_text_file_is_a_reference(save, names):
     contents = [(TABLES / f"dev.{ending}").read_bytes() for ending in ("src", "ref0", "ref1")]

@@ -30,8 +30,8 @@ from places import FIXTURES, ROOT
 from saving import parquet, table, xlsx
 
 from pgn_fairseq.apps.cli import generate as command
-from pgn_fairseq.apps.cli.decoding import input_texts
-from pgn_fairseq.apps.cli.main import main
+from pgn_fairseq.apps.cli import main
+from pgn_fairseq.apps.cli.shared import input_texts
 from pgn_fairseq.data.tables.reading import read_texts
 from pgn_fairseq.decoding.model import Model
 from pgn_fairseq.errors import PgnError
@@ -411,7 +411,7 @@ def results(texts, **_):
     return (SimpleNamespace(text=text, confidence=None, warnings=[]) for text in texts)
 generate.load = lambda *_: SimpleNamespace(source_fields=(), results=results)
 {first}
-sys.exit(main.main(["generate", "model", *{arguments.split()!r}]))
+sys.exit(main(["generate", "model", *{arguments.split()!r}]))
 """
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
     return subprocess.run([sys.executable, "-B", "-c", code], capture_output=True, text=True, env=environment)

@@ -9,7 +9,7 @@ from pgn_fairseq.decoding.backends.onnx_backend import OnnxBackend, padded_lengt
 from pgn_fairseq.decoding.export.encoder_graph import TracedOperators, build_graphs
 from pgn_fairseq.decoding.search import Query
 from pgn_fairseq.decoding.search.beam_search import search
-from pgn_fairseq.model.onnx_tools import int8, open_session
+from pgn_fairseq.model.onnx_tools import graphs, open_session
 from pgn_fairseq.settings.search import SearchSettings
 
 SOURCES = [source(text) for text in ([4, 20, 5, 20, 21], [], [22], [7, 8, 23, 9] * 9, [11, 10, 11, 4])]
@@ -52,7 +52,7 @@ def test_in_fp32_it_finds_what_the_plain_network_finds(config, changes):
 
 
 def test_int8_changes_the_probabilities_but_little(monkeypatch):
-    monkeypatch.setattr(int8, "SMALLEST", 1)
+    monkeypatch.setattr(graphs, "SMALLEST", 1)
     found = []
     for in_int8 in (False, True):
         stepping = exported({}, in_int8).start(SOURCES[:1], 0.0, V)

@@ -14,7 +14,7 @@ from pgn_fairseq.decoding.rules.repeats import no_repeats
 from pgn_fairseq.decoding.search import Query, beam_search
 from pgn_fairseq.model.kernels import FastOperators
 from pgn_fairseq.model.loss import shift_right
-from pgn_fairseq.scoring.ngrams import ngrams
+from pgn_fairseq.scoring.units import ngrams
 from pgn_fairseq.settings.search import SearchSettings
 from pgn_fairseq.text.symbols import BOS, EOS, PAD, UNK
 

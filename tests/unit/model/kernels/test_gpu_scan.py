@@ -17,7 +17,7 @@ from torch.testing import assert_close
 from pgn_fairseq.limits import MAX_SOURCE_TOKENS
 from pgn_fairseq.model import kernels
 from pgn_fairseq.model.attention import all_attention_weights
-from pgn_fairseq.model.kernels import FastOperators, gpu_trial
+from pgn_fairseq.model.kernels import FastOperators, gpu
 from pgn_fairseq.model.loss import token_losses
 
 GPU_SCAN = "pgn_fairseq.model.kernels.gpu_scan"
@@ -46,7 +46,7 @@ def choose_the_interpreter():
 def errors_of_the_kernels(dtype, width, lengths, steps):
     from pgn_fairseq.model.kernels.gpu_scan import attend_all
 
-    return gpu_trial.relative_errors(attend_all, torch.device(DEVICE), dtype, width, lengths, steps)
+    return gpu.relative_errors(attend_all, torch.device(DEVICE), dtype, width, lengths, steps)
 
 
 @needs_triton
@@ -115,7 +115,7 @@ def test_the_kernels_compile_as_they_are_launched(monkeypatch, tmp_path, capabil
 
     for kernel in (getattr(gpu_scan, name) for name in KERNELS):
         monkeypatch.setattr(kernel, "run", partial(compile_only, kernel))
-    gpu_trial.relative_errors(gpu_scan.attend_all, torch.device("cpu"), dtype, width)
+    gpu.relative_errors(gpu_scan.attend_all, torch.device("cpu"), dtype, width)
     assert len(binaries) == len(KERNELS) and all(binaries)
 
 
@@ -137,10 +137,10 @@ def that_cannot_compile(*_):
 def untried(monkeypatch):
     monkeypatch.setattr(kernels, "suits_numba", lambda values: False)
     monkeypatch.setattr(kernels, "suits_triton", lambda values: True)
-    monkeypatch.setattr(gpu_trial, "_failed_devices", set())
-    gpu_trial.proven_kernel.cache_clear()
+    monkeypatch.setattr(gpu, "_failed_devices", set())
+    gpu.proven_kernel.cache_clear()
     yield
-    gpu_trial.proven_kernel.cache_clear()
+    gpu.proven_kernel.cache_clear()
 
 
 @pytest.mark.parametrize(

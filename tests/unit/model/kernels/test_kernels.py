@@ -11,7 +11,7 @@ from tiny import DEVICE, PAIRS, batch, configs, network, pairs
 from torch.testing import assert_close
 
 from pgn_fairseq.model import kernels, memory
-from pgn_fairseq.model.kernels import FastOperators, ages, gpu_gru, products, softmax
+from pgn_fairseq.model.kernels import FastOperators, ages, gpu, products, softmax
 from pgn_fairseq.model.kernels.buffers import empty
 from pgn_fairseq.model.kernels.dropout import Dropout
 from pgn_fairseq.model.loss import token_losses
@@ -67,7 +67,7 @@ def test_the_gru_without_packing_gives_the_same_states_and_last_states(direction
     inputs, initial = torch.randn(3, 4, 3, device=DEVICE), torch.randn(directions, 3, 5, device=DEVICE)
     mask = (torch.arange(4) < torch.tensor([[2], [4], [1]])).to(DEVICE)
     assert_close(
-        gpu_gru.run_gru(gru, inputs, mask, initial), network().operators.run_gru(gru, inputs, mask, initial)
+        gpu.run_gru(gru, inputs, mask, initial), network().operators.run_gru(gru, inputs, mask, initial)
     )
 
 

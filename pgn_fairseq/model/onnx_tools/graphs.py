@@ -1,12 +1,35 @@
-"""The large weights of a traced graph in 8 bits.
+"""Making a graph: tracing a torch module to ONNX, and rounding its large weights to 8 bits."""
 
-Activations are rounded as the graph runs, by one scale for a whole tensor. So this suits only a graph that
-takes one text at a time.
-"""
+import io
+import warnings
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
+import torch
 from onnx import NodeProto, helper, numpy_helper
+from torch import Tensor, nn
+
+OPSET = 17
+
+
+def trace(
+    module: nn.Module,
+    inputs: Mapping[str, Tensor],
+    outputs: Sequence[str],
+    free_axes: Mapping[str, Mapping[int, str]],
+) -> bytes:
+    """`free_axes` names the axes of the inputs whose length may differ from the example's."""
+    graph = io.BytesIO()
+    # Only the TorchScript exporter turns a GRU into one operator for any length.
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            module.eval(), tuple(inputs.values()), graph, dynamo=False, opset_version=OPSET,  # type: ignore[arg-type]
+            input_names=list(inputs), output_names=list(outputs), dynamic_axes=dict(free_axes),
+        )  # fmt: skip
+    return graph.getvalue()
+
 
 _RUNTIME = "com.microsoft"  # The domain of ONNX Runtime's own operators.
 SMALLEST = 2**14  # Weights. Rounding a smaller product's input costs more time than it saves.
@@ -17,6 +40,7 @@ Weights = dict[str, np.ndarray]
 
 
 def in_int8(graph: bytes) -> bytes:
+    """Activations are rounded by one scale for a whole tensor, so the graph must take one text at a time."""
     model = onnx.load_from_string(graph)
     large = {
         stored.name: numpy_helper.to_array(stored)

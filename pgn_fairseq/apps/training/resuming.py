@@ -1,21 +1,24 @@
-"""Whether the pairs of a command are those that a run was trained on.
+"""Before a run carries on: its pairs must be the same, and what is damaged is cleared away to be made again.
 
-The check prepares the pairs again. Comparing the input files would not do: a file's bytes can change while
-its pairs do not, and a pipe has no modification time.
+The pairs are checked by preparing them again. Comparing the input files would not do: a file's bytes can
+change while its pairs do not, and a pipe has no modification time.
 """
 
 import shlex
 import shutil
-from collections.abc import Mapping, Sequence
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pgn_fairseq.apps.training.run_folder import RunFolder
 from pgn_fairseq.data.corpus.files import PREPARED
 from pgn_fairseq.data.corpus.folder import PreparedFolder
-from pgn_fairseq.data.preparing.discovery import SPLITS
+from pgn_fairseq.data.preparing.pairs import SPLITS
 from pgn_fairseq.data.preparing.prepare import PrepareConfig, prepare
+from pgn_fairseq.decoding.backends import exported
 from pgn_fairseq.errors import PgnError
+from pgn_fairseq.files import copy_atomically
 from pgn_fairseq.manifest import Manifest, checksum, is_intact
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
 
@@ -90,3 +93,42 @@ def _refusal(run: RunFolder, has_data: bool) -> PgnError:
         "It is untouched. Name a new --out; to build on this model there, add: "
         f"-- --finetune-from-model {shlex.quote(str(run.best))}"
     )
+
+
+def clear_damage(run: RunFolder, log: Callable[[str], None]) -> None:
+    best = run.best
+    for path in dict.fromkeys((run.tuned, best, run.last)):
+        if path.exists() and not _is_whole_checkpoint(path):
+            aside = path.replace(path.with_suffix(".damaged"))
+            log(f"{path} is damaged, and is set aside as {aside.name}.")
+            if path == best and best != run.last and run.tuned.exists():
+                copy_atomically(run.tuned, best)  # The tuned checkpoint has the same weights as the best one.
+    if run.model.is_dir() and not is_whole_export(run.model):
+        log(f"{run.model} is damaged, so it is exported again.")
+        # `pgn export` will not replace a folder whose list of files it cannot read. A user's files stay.
+        for name in exported.ALL_FILES:
+            (run.model / name).unlink(missing_ok=True)
+    if run.report.exists() and not run.report.read_bytes().rstrip().endswith(b"</html>"):
+        run.report.unlink()
+
+
+def restore_last(run: RunFolder, log: Callable[[str], None]) -> None:
+    """fairseq resumes only from checkpoint_last.pt, and a disk can fill before it has written that one."""
+    others = [path for path in run.checkpoints.glob("*.pt") if _is_whole_checkpoint(path)]
+    if not others:
+        raise PgnError(f"{run.last} is gone, so training cannot carry on. Name a new --out.")
+    newest = max(others, key=lambda path: path.stat().st_mtime_ns)
+    log(f"{run.last} is missing, so training carries on from {newest.name}.")
+    copy_atomically(newest, run.last)
+
+
+def is_whole_export(folder: Path) -> bool:
+    return is_intact(folder, exported.EXPORTED)
+
+
+def _is_whole_checkpoint(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, EOFError, NotImplementedError, ValueError):
+        return False

@@ -1,15 +1,20 @@
-"""How `pgn prepare` tokenizes texts by default."""
+"""A new model's tokens: how `pgn prepare` cuts the texts, and which words enter the vocabulary."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import fmean, median
 
+import numpy as np
+
+from pgn_fairseq.data.defaults import holds_by_majority
 from pgn_fairseq.data.defaults.job import NEARLY_ALL, TextPairs, words_of
-from pgn_fairseq.data.defaults.tolerance import holds_by_majority
 from pgn_fairseq.settings.jobs import JOBS, STRICT_SHARE
+from pgn_fairseq.text.json_tokens import is_structure
 from pgn_fairseq.text.lines import split_fields
 from pgn_fairseq.text.literals import KINDS, Literal, find_literals, parts_of
 from pgn_fairseq.text.normalization import caseless, normalize
+from pgn_fairseq.text.symbols import SPECIAL_WORDS
+from pgn_fairseq.text.tokenizers import Tokenizer
 
 # A target word is out of reach if its source lacks it and no other target has it.
 _OUT_OF_REACH_SHARE = 1 / 3
@@ -94,3 +99,32 @@ def _taken_apart(literals: list[Literal], source: str, target: str) -> set[str]:
 
 def _parts(texts: Iterable[str]) -> Counter[str]:
     return Counter(part.lstrip("0") for text in texts for part in parts_of(caseless(text)))
+
+
+def choose_vocabulary(
+    tokens: Sequence[str],
+    counts: np.ndarray,  # How often each token occurs in training.
+    pair_counts: np.ndarray,  # How many training pairs hold each token.
+    tokenizer: Tokenizer,
+    folds_case: bool,
+    size: int,
+    min_pairs: int,
+) -> list[str]:
+    """At most `size` words, control symbols included, commonest first. Ties go by spelling."""
+    ids: dict[str, int] = {}
+    word_ids = np.array(
+        [ids.setdefault(tokenizer.read(token, folds_case).word, len(ids)) for token in tokens]
+    )
+    words = list(ids)
+    word_counts = np.bincount(word_ids, counts)
+    # Two spellings of a word often stand in the same pair, so adding their counts of pairs would overcount.
+    pairs = np.zeros(len(words), np.int64)
+    np.maximum.at(pairs, word_ids, pair_counts)
+
+    eligible = set(np.flatnonzero(pairs >= min_pairs).tolist()) - set(range(len(SPECIAL_WORDS)))
+    # A key of a JSON object cannot be copied, so even a rare one needs its place.
+    keys: set[int] = set()
+    if tokenizer.options.writes_json:
+        keys = {index for index in np.flatnonzero(pairs).tolist() if is_structure(words[index])}
+    ranked = sorted(eligible | keys, key=lambda index: (index not in keys, -word_counts[index], words[index]))
+    return [*SPECIAL_WORDS, *(words[index] for index in ranked)][:size]

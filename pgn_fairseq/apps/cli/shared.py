@@ -1,4 +1,4 @@
-"""What `pgn generate` and `pgn view` share: their input, their output and the search's flags."""
+"""What several commands share: flags, input, output and the way to log."""
 
 import argparse
 import logging
@@ -6,16 +6,51 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
-from pgn_fairseq.apps.cli.flags import add_header_argument, add_search_arguments, log
 from pgn_fairseq.data.tables.reading import open_table, text_of
 from pgn_fairseq.data.tables.selection import SOURCE, Field, Selection
 from pgn_fairseq.data.tables.streams import STDIN, Input
-from pgn_fairseq.data.tables.writers.extended_table import open_text
+from pgn_fairseq.data.tables.writing import open_text
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import Kind, atomic_file, check_output
 from pgn_fairseq.hardware import AUTO_DEVICE
+from pgn_fairseq.settings.flags import flag
+from pgn_fairseq.settings.search import SEARCH_FLAGS
+
+_OPTIONS: dict[type, dict[str, Any]] = {
+    bool: {"action": "store_true"},
+    tuple: {"action": "append", "metavar": "TEXT"},
+}
+
+
+def add_header_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-header", action="store_true", help="the first row of a table is data")
+
+
+def add_list_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--join-lists",
+        action="store_true",
+        help="a list in a target or reference is the sentences of one text, not alternatives",
+    )
+
+
+def add_search_arguments(parser: argparse.ArgumentParser) -> None:
+    search = parser.add_argument_group("search", "The model carries the defaults.")
+    for declared in SEARCH_FLAGS.values():
+        kind = type(declared.default)
+        options = _OPTIONS.get(kind, {"type": kind})
+        search.add_argument(flag(declared.name), default=None, help=declared.metadata["help"], **options)
+
+
+def search_settings(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in SEARCH_FLAGS}
+
+
+def log(message: str) -> None:
+    """Print a message on stderr, since stdout holds the result."""
+    print(f"pgn: {message}", file=sys.stderr)
 
 
 def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
