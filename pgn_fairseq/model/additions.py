@@ -75,7 +75,7 @@ class PointerGenerator(PaperNetwork):
         holds = _holds(previous_ext_ids, encoded)
         attention = decoded.attention
         if self.memory is not None:
-            bias = memory.memory_bias(self.memory(decoded.states), self.operators.all_ages(holds))
+            bias = memory.memory_bias(self.memory(decoded.states), memory.all_ages(holds))
             attention = memory.reweighed(attention, bias, encoded.mask) * (previous_ext_ids != PAD)[..., None]
         return decoded._replace(attention=attention, case_logits=self._case_logits(decoded, holds, encoded))
 

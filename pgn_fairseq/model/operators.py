@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from pgn_fairseq.model import attention, memory
+from pgn_fairseq.model import attention
 
 
 class Operators:
@@ -21,14 +21,8 @@ class Operators:
     ) -> Tensor:
         return attention.all_attention_weights(queries, keys, target_mask, source_mask, w_c, v)
 
-    def all_ages(self, holds_previous: Tensor) -> Tensor:
-        return memory.all_ages(holds_previous)
-
     def dropout(self, values: Tensor, share: float) -> Tensor:
         return F.dropout(values, share)
-
-    def look_up(self, table: Tensor, ids: Tensor) -> Tensor:
-        return F.embedding(ids, table)
 
     def linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         return F.linear(inputs.to(weight.dtype), weight, bias)

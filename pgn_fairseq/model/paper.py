@@ -8,6 +8,7 @@ from typing import cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from pgn_fairseq.model.copying import unknown_as_unk
 from pgn_fairseq.model.operators import Operators
@@ -71,7 +72,7 @@ class PaperNetwork(nn.Module):
 
     def embed(self, ext_ids: Tensor) -> Tensor:  # (...) -> (..., E)
         ids = unknown_as_unk(ext_ids, self.vocab_size)
-        return self.operators.look_up(self.embedding, ids) * self.input_scale
+        return F.embedding(ids, self.embedding) * self.input_scale
 
     def drop(self, values: Tensor) -> Tensor:
         if not self.training or not self.config.dropout:

@@ -139,7 +139,7 @@ class TaskConfig(AugmentationConfig, FairseqDataclass):
 
     # These two are not for users. A later run inherits some flags only if they are among `given_flags`.
     given_flags: Optional[str] = setting(None, argparse.SUPPRESS, inherited=_NEVER)
-    resolved: Optional[str] = setting(None, argparse.SUPPRESS, inherited=_NEVER)  # See resolved.py.
+    resolved: Optional[str] = setting(None, argparse.SUPPRESS, inherited=_NEVER)  # See resolving.py.
 
     # The task sees no other section of fairseq's configuration, so it gets copies of these.
     save_dir: str = II("checkpoint.save_dir")

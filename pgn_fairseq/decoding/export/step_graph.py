@@ -205,7 +205,7 @@ class _Step:
         return products
 
     def _attention(self, of_state: dict[str, Value], holds: Value, follows: Value) -> Value:  # (B, K, S)
-        """A position's marks are a one, its coverage, and the features of `network/memory.py`."""
+        """A position's marks are a one, its coverage, and the features of `model/memory.py`."""
         graph, network = self._graph, self._network
         features = 0 if network.memory is None else memory.FEATURES
         width = len(network.v)

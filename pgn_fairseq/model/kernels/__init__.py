@@ -7,8 +7,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from pgn_fairseq.model.attention import all_attention_weights, attention_weights
-from pgn_fairseq.model.kernels import ages, gpu, scan, softmax
-from pgn_fairseq.model.kernels.buffers import LookUp
+from pgn_fairseq.model.kernels import gpu, scan, softmax
 from pgn_fairseq.model.kernels.dropout import Dropout
 from pgn_fairseq.model.kernels.gpu import proven_kernel
 from pgn_fairseq.model.kernels.gru import run_gru
@@ -34,9 +33,6 @@ class FastOperators(Operators):
 
     def dropout(self, values: Tensor, share: float) -> Tensor:
         return Dropout.apply(values, share) if suits_numba(values) else super().dropout(values, share)
-
-    def look_up(self, table: Tensor, ids: Tensor) -> Tensor:
-        return LookUp.apply(table, ids) if suits_numba(table) else super().look_up(table, ids)
 
     def linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         if not suits_numba(weight):
@@ -68,9 +64,6 @@ class FastOperators(Operators):
         ):
             return kernel(*inputs)
         return all_attention_weights(*inputs, one_step=_recomputed_step)
-
-    def all_ages(self, holds_previous: Tensor) -> Tensor:
-        return ages.all_ages(holds_previous) if holds_previous.is_cpu else super().all_ages(holds_previous)
 
     def vocab_log_probs(self, features: Tensor, table: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
         if not suits_numba(table):

@@ -3,7 +3,6 @@
 import math
 import threading
 import weakref
-from typing import Any
 
 import numpy as np
 import torch
@@ -42,18 +41,3 @@ def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
     lent = block[start : start + size]
     weakref.finalize(lent, _pool.free.append, block).atexit = False
     return torch.empty(0, dtype=dtype).set_(torch.from_numpy(lent).untyped_storage(), 0, shape)  # type: ignore[call-overload]
-
-
-class LookUp(torch.autograd.Function):
-    """Looks up word vectors, with the table's gradient in a reused buffer."""
-
-    @staticmethod
-    def forward(ctx: Any, table: Tensor, ids: Tensor) -> Tensor:
-        ctx.save_for_backward(ids)
-        ctx.table_shape = table.shape
-        return torch.embedding(table, ids)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
-        (ids,) = ctx.saved_tensors
-        return empty(*ctx.table_shape).zero_().index_add_(0, ids.flatten(), grad.flatten(0, -2)), None

@@ -11,7 +11,7 @@ from tiny import DEVICE, PAIRS, batch, configs, network, pairs
 from torch.testing import assert_close
 
 from pgn_fairseq.model import kernels, memory
-from pgn_fairseq.model.kernels import FastOperators, ages, gpu, products, softmax
+from pgn_fairseq.model.kernels import FastOperators, gpu, products, softmax
 from pgn_fairseq.model.kernels.buffers import empty
 from pgn_fairseq.model.kernels.dropout import Dropout
 from pgn_fairseq.model.loss import token_losses
@@ -75,8 +75,7 @@ def test_all_ages_are_those_of_single_steps():
     holds = torch.rand(3, 70, 9, generator=torch.Generator().manual_seed(0)) < 0.02
     stepwise = list(accumulate(holds.unbind(1), memory.aged, initial=torch.full((3, 9), memory.NEVER)))
     assert (stepwise[-1] == memory.NEVER).any()
-    for all_ages in (memory.all_ages, ages.all_ages):
-        assert all_ages(holds).equal(torch.stack(stepwise[1:], 1))
+    assert memory.all_ages(holds).equal(torch.stack(stepwise[1:], 1))
 
 
 def test_the_loop_for_other_devices_keeps_no_tensor_for_each_pair_of_tokens(monkeypatch):
