@@ -37,6 +37,7 @@ configs = st.fixed_dictionaries({
     "no_coverage": st.booleans(),
     "no_selective_read": st.booleans(),
     "no_word_memory": st.booleans(),
+    "no_cursor": st.booleans(),
     "no_case_copy": st.booleans(),
     "no_literal_kinds": st.booleans(),
     "pretrained_encoder": st.sampled_from(["", "some"]),
@@ -48,7 +49,7 @@ PAIRS = [([4, 20, 5, 20, 21], [20, 5, 21, 30]), ([22], [6, 22, 22, 7, 8, 9]), ([
 
 def network(operators=Operators, seed=0, vocab_size=V, **config):
     torch.manual_seed(seed)
-    config = NetworkConfig(**{"embed_dim": 8, "hidden_dim": 8, "dropout": 0.0, **config})
+    config = NetworkConfig(**{"embed_dim": 8, "hidden_dim": 8, "dropout": 0.0, "no_cursor": True, **config})
     made = PointerGenerator(config, vocab_size, operators(), PRETRAINED_DIM * bool(config.pretrained_encoder))
     with torch.no_grad():
         for weight in made.parameters():  # w_c and the memory start at zero, which would hide their faults.

@@ -1,7 +1,9 @@
 """How an input is read: whole, up to a cut, or a few sentences at a time."""
 
 import logging
+import math
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 import regex
@@ -22,6 +24,8 @@ logger = logging.getLogger(__name__)
 TextOrFields = str | Mapping[str, str | None]
 
 _NEEDS_NO_SPACE = regex.compile(rf"[{UNSPACED}。！？」』）]$")
+_WORD_WITH_SPACES = regex.compile(r"\S+\s*")
+_LONGEST_UNCUT = 1.5  # Times the longest training source. A cut takes context away, so it is the last resort.
 _LINE_BREAK_WITH_SPACES = regex.compile(r"(?<!\s)[^\S\n]*\n\s*")
 
 
@@ -40,6 +44,7 @@ class TokenizedInput(NamedTuple):
 class InputReader:
     def __init__(self, spec: ModelSpec, vocabulary: Vocabulary) -> None:
         self._layout, self._statistics, self._tokenizer = spec.layout, spec.statistics, vocabulary.tokenizer
+        self._keeps_words = spec.kept is not None
         self._knows_line_breaks = LINE_BREAK in vocabulary.ids
 
     def read(self, given: TextOrFields, name: str, settings: SearchSettings) -> TokenizedInput:
@@ -83,7 +88,7 @@ class InputReader:
         return not statistics or sentences > statistics.most_sentences or tokens > statistics.longest
 
     def _parts_in_layout(self, text: str, layout: Layout, at_once: int) -> Iterator[InputPart]:
-        """Split a translator's input. What names its task, such as a language tag, goes with every part."""
+        """Split by the layout. What names the task, such as a language tag, goes with every part."""
         head, body, tail = layout.framed(text)
         for block in blocks(body) if layout.keeps_lines else [Block("", body.strip())]:
             # One space before a text is a slip, and no indentation.
@@ -94,14 +99,25 @@ class InputReader:
             sentences = layout.sentences(running)
             if not self._is_long(len(sentences), len(self._tokenizer.encode(running))):
                 sentences = [running]
-            for first in range(0, len(sentences), at_once):
-                group = "".join(sentences[first : first + at_once])
+            groups = ("".join(sentences[n : n + at_once]) for n in range(0, len(sentences), at_once))
+            for group in chain.from_iterable(map(self._in_familiar_lengths, groups)):
                 needs_frame = has_words(group) or not layout.keeps_lines
                 yield InputPart(
                     self._tokenizer.encode(head + group.strip() + tail if needs_frame else group.strip()),
                     before,
                 )
                 before = group[len(group.rstrip()) :] or " "
+
+    def _in_familiar_lengths(self, text: str) -> list[str]:
+        """A corrector goes word by word, so a sentence that is far too long for it can be cut at spaces."""
+        if not self._keeps_words or not self._statistics:
+            return [text]
+        tokens, longest = len(self._tokenizer.encode(text)), self._statistics.longest
+        if tokens <= _LONGEST_UNCUT * longest:
+            return [text]
+        words = _WORD_WITH_SPACES.findall(text)
+        size = math.ceil(len(words) / math.ceil(tokens / longest))
+        return ["".join(words[first : first + size]) for first in range(0, len(words), size)]
 
     def _parts_by_punctuation(self, text: str, tokens: int, at_once: int) -> list[InputPart]:
         """Split the input of a model that has no `Layout`. The list is empty if the text is read whole."""

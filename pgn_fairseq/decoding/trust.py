@@ -38,7 +38,8 @@ def warnings_for(
         "truncated": tokenized.truncated,
         **(_of_the_input(tokenized, decoded, spec.statistics) if decoded else {}),
         "length_cap": any(decoding.outputs[0].hypothesis.cut_short for decoding in decoded),
-        "dropped": _drops_a_literal(tokenized, decodings, output, spec, settings),
+        "dropped": _drops_a_literal(tokenized, decodings, output, spec, settings)
+        or bool(spec.kept and spec.kept.lost(tokenized.text, output)),
         "malformed": any(decoding.outputs[0].is_malformed for decoding in decoded),
     }
     return [name for name, holds in conditions.items() if holds]
@@ -88,6 +89,9 @@ def _drops_a_literal(
     return not unkept_kinds(source, written).isdisjoint(settings.kinds_to_keep)
 
 
+# An output that drops a word is right only where its target drops it too, and at most a tenth of the training
+# targets do. Validation texts hold too few such outputs for the fit to learn that.
+_AFTER_A_DROP = 0.1
 _LEAST_SURPRISE = 0.01
 # Under the default label smoothing, a token of which the model is certain gets about this log probability.
 _CERTAIN = math.log(0.9)
@@ -135,7 +139,9 @@ def confidence(
             return None
         total += expected * len(decoding.source.ext_ids)
         tokens += len(decoding.source.ext_ids)
-    return round(total / tokens, 4)
+    return round(
+        total / tokens * (_AFTER_A_DROP if "dropped" in warnings and calibration.is_logistic else 1), 4
+    )
 
 
 def _of_one_part(calibration: Calibration, decoding: Decoding) -> float | None:

@@ -1,19 +1,21 @@
-"""The network of `pgn_gru`: the paper's, and five additions that each have a flag to turn them off.
+"""The network of `pgn_gru`: the paper's, and six additions that each have a flag to turn them off.
 
     Case              Words are read in lower case, with a vector for their case. The output's is predicted.
     Kinds of literal  A date, a URL and the like get a vector for their kind, even where they are unknown.
     Pretrained        A frozen encoder's states are added below and above the encoder's GRUs.
     Selective read    The decoder is told where in the source the previous word stands (Gu et al. 2016).
     Word memory       The attention is told which words have been written. `memory.py` has the equations.
+    Cursor            It is told how far the output has come instead. `cursor.py` has the equations.
 
-With all five off, as in `pgn_gru_paper`, each method computes just what the paper's does.
+With all six off, as in `pgn_gru_paper`, each method computes just what the paper's does.
 """
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pgn_fairseq.model import memory
+from pgn_fairseq.model import cursor, memory
+from pgn_fairseq.model.attention import reweighed
 from pgn_fairseq.model.operators import Operators
 from pgn_fairseq.model.paper import PaperNetwork
 from pgn_fairseq.model.tensors import DecoderOutput, DecoderState, EncoderOutput, SourceBatch
@@ -22,6 +24,8 @@ from pgn_fairseq.text.case import CASES
 from pgn_fairseq.text.literals import KINDS
 from pgn_fairseq.text.symbols import PAD
 
+_INITIAL_CURSOR_WEIGHT = 1.0  # Before any training, the attention leans to the next word.
+
 
 class PointerGenerator(PaperNetwork):
     def __init__(
@@ -29,7 +33,11 @@ class PointerGenerator(PaperNetwork):
     ) -> None:
         super().__init__(config, vocab_size, operators)
         embed, width = config.embed_dim, 2 * config.hidden_dim
-        self.memory = None if config.no_word_memory else _zeroed(nn.Linear(width, memory.FEATURES))
+        has_memory = config.no_cursor and not config.no_word_memory
+        self.memory = _zeroed(nn.Linear(width, memory.FEATURES)) if has_memory else None
+        self.cursor = None if config.no_cursor else _zeroed(nn.Linear(width, cursor.FEATURES))
+        if self.cursor is not None:
+            nn.init.constant_(self.cursor.bias, _INITIAL_CURSOR_WEIGHT)
         self.case_vectors = None if config.no_case_copy else nn.Parameter(torch.zeros(len(CASES), embed))
         self.casing = None if config.no_case_copy else CasePredictor(width, embed)
         self.kind_vectors = None if config.no_literal_kinds else nn.Parameter(torch.zeros(len(KINDS), embed))
@@ -59,46 +67,56 @@ class PointerGenerator(PaperNetwork):
         states, bridged = super().run_encoder(inputs + below, mask, sources)
         return states + self.drop(above), bridged
 
-    # In the decoder's input: the selective read
-
-    def decoder_inputs(self, previous_ext_ids: Tensor, encoded: EncoderOutput) -> Tensor:
-        inputs = super().decoder_inputs(previous_ext_ids, encoded)
-        if self.read is None:
-            return inputs
-        read = _mean_where(_holds(previous_ext_ids, encoded), encoded.states)
-        return inputs + self.project(self.read, read)
-
-    # After the attention: the word memory, and the case of the previous word
+    # In the decoder: the selective read before it, and the memory or the cursor after its attention
 
     def decode(self, previous_ext_ids: Tensor, encoded: EncoderOutput) -> DecoderOutput:
-        decoded = super().decode(previous_ext_ids, encoded)
-        holds = _holds(previous_ext_ids, encoded)
-        attention = decoded.attention
-        if self.memory is not None:
-            bias = memory.memory_bias(self.memory(decoded.states), memory.all_ages(holds))
-            attention = memory.reweighed(attention, bias, encoded.mask) * (previous_ext_ids != PAD)[..., None]
-        return decoded._replace(attention=attention, case_logits=self._case_logits(decoded, holds, encoded))
+        holds, mask = _holds(previous_ext_ids, encoded), previous_ext_ids != PAD
+        remembered = torch.empty(0)
+        if self.cursor is not None:
+            fits = cursor.all_fits(holds, encoded.mask)
+            holds, remembered = cursor.copied_from(fits[:, :-1], holds), fits[:, 1:]
+        elif self.memory is not None:
+            remembered = memory.all_ages(holds)
+        decoded = self.run_decoder(self._inputs(previous_ext_ids, holds, encoded), mask, encoded)
+        decoded = self._completed(decoded, holds, remembered, encoded)
+        return decoded._replace(attention=decoded.attention * mask[..., None])
 
     def start(self, encoded: EncoderOutput) -> DecoderState:
         state = super().start(encoded)
-        return state._replace(age=torch.full_like(state.coverage, memory.NEVER))
+        if self.cursor is not None:
+            return state._replace(remembered=cursor.start(encoded.mask[:, None]))
+        return state._replace(remembered=torch.full_like(state.coverage, memory.NEVER))
 
     def step(
         self, previous_ext_ids: Tensor, encoded: EncoderOutput, state: DecoderState
     ) -> tuple[DecoderOutput, DecoderState]:
-        """The coverage sums the attention as it was before the memory weighed it."""
-        decoded, next_state = super().step(previous_ext_ids, encoded, state)
-        holds = _holds(previous_ext_ids, encoded)
-        attention = decoded.attention
-        age = state.age
-        if self.memory is not None:
-            age = memory.aged(age, holds)
-            bias = memory.memory_bias(self.memory(decoded.states), age)
-            attention = memory.reweighed(attention, bias, encoded.mask)
-        decoded = decoded._replace(
-            attention=attention, case_logits=self._case_logits(decoded, holds, encoded)
-        )
-        return decoded, next_state._replace(age=age)
+        holds, remembered = _holds(previous_ext_ids, encoded), state.remembered
+        if self.cursor is not None:
+            remembered = cursor.moved(remembered, holds, encoded.mask[:, None])
+            holds = cursor.copied_from(state.remembered, holds)
+        elif self.memory is not None:
+            remembered = memory.aged(remembered, holds)
+        decoded, state = self.step_decoder(self._inputs(previous_ext_ids, holds, encoded), encoded, state)
+        return self._completed(decoded, holds, remembered, encoded), state._replace(remembered=remembered)
+
+    def _inputs(self, previous_ext_ids: Tensor, holds: Tensor, encoded: EncoderOutput) -> Tensor:
+        inputs = self.embed(previous_ext_ids)
+        if self.read is None:
+            return inputs
+        return inputs + self.project(self.read, _mean_where(holds, encoded.states))
+
+    def _completed(
+        self, decoded: DecoderOutput, holds: Tensor, remembered: Tensor, encoded: EncoderOutput
+    ) -> DecoderOutput:
+        """The coverage has summed the attention as it was before it is weighed here."""
+        decoded = decoded._replace(case_logits=self._case_logits(decoded, holds, encoded))
+        if self.cursor is not None:
+            bias = cursor.cursor_bias(self.cursor(decoded.states), remembered, holds)
+        elif self.memory is not None:
+            bias = memory.memory_bias(self.memory(decoded.states), remembered)
+        else:
+            return decoded
+        return decoded._replace(attention=reweighed(decoded.attention, bias, encoded.mask))
 
     def _case_logits(self, decoded: DecoderOutput, holds: Tensor, encoded: EncoderOutput) -> Tensor:
         if self.casing is None:

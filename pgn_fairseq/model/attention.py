@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from pgn_fairseq.model.copying import LEAST_ATTENTION
+
 
 def attention_weights(
     queries: Tensor,  # (B, K, A), W_s s_t + b
@@ -37,6 +39,12 @@ def all_attention_weights(
         steps.append(one_step(query, keys, coverage, source_mask, w_c, v))
         coverage = coverage + steps[-1]
     return torch.cat(steps, 1) * target_mask[..., None]
+
+
+def reweighed(attention: Tensor, bias: Tensor, source_mask: Tensor) -> Tensor:  # (B, T, S), (B, S)
+    """The attention times exp(bias), normalized again."""
+    energies = attention.clamp_min(LEAST_ATTENTION).log() + bias
+    return torch.where(source_mask[:, None], energies, -torch.inf).softmax(-1)
 
 
 def context_vectors(attention: Tensor, states: Tensor) -> Tensor:  # (B, T, S), (B, S, 2H) -> (B, T, 2H)

@@ -11,8 +11,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pgn_fairseq.model.copying import LEAST_ATTENTION
-
 FEATURES = 4
 NEVER = 1e9  # The age of a word that has not been written. Adding 1 does not change it in fp32.
 DECAY = 0.7
@@ -41,9 +39,3 @@ def memory_bias(
     recent = (age.clamp_max(FORGOTTEN) * math.log(DECAY)).exp()
     follows = F.pad((age < 1).float(), (1, -1))
     return written * (for_written + follows * for_both) + recent * for_recent + follows * for_follows
-
-
-def reweighed(attention: Tensor, bias: Tensor, source_mask: Tensor) -> Tensor:  # (B, T, S), (B, S)
-    """The attention times exp(bias), normalized again."""
-    energies = attention.clamp_min(LEAST_ATTENTION).log() + bias
-    return torch.where(source_mask[:, None], energies, -torch.inf).softmax(-1)

@@ -99,16 +99,12 @@ class PaperNetwork(nn.Module):
 
     # The decoder, over whole targets in training, and a step at a time in the search
 
-    def decoder_inputs(
-        self, previous_ext_ids: Tensor, encoded: EncoderOutput
-    ) -> Tensor:  # (B, T) -> (B, T, E)
-        return self.embed(previous_ext_ids)
+    def decode(self, previous_ext_ids: Tensor, encoded: EncoderOutput) -> DecoderOutput:
+        """`previous_ext_ids` is (B, T), and padded on the right."""
+        return self.run_decoder(self.embed(previous_ext_ids), previous_ext_ids != PAD, encoded)
 
-    def decode(
-        self, previous_ext_ids: Tensor, encoded: EncoderOutput
-    ) -> DecoderOutput:  # (B, T), padded on the right
-        mask = previous_ext_ids != PAD
-        inputs = states = self.decoder_inputs(previous_ext_ids, encoded)
+    def run_decoder(self, inputs: Tensor, mask: Tensor, encoded: EncoderOutput) -> DecoderOutput:
+        states = inputs
         for layer, gru in enumerate(self.decoder):
             first_state = encoded.bridged[None, :, layer]
             states, _ = self.operators.run_gru(cast(nn.GRU, gru), self.drop(states), mask, first_state)
@@ -128,8 +124,12 @@ class PaperNetwork(nn.Module):
         state: DecoderState,
     ) -> tuple[DecoderOutput, DecoderState]:
         """One step of `decode`, for K hypotheses of each source."""
-        inputs = states = self.decoder_inputs(previous_ext_ids, encoded)
-        hidden = []
+        return self.step_decoder(self.embed(previous_ext_ids), encoded, state)
+
+    def step_decoder(
+        self, inputs: Tensor, encoded: EncoderOutput, state: DecoderState
+    ) -> tuple[DecoderOutput, DecoderState]:
+        states, hidden = inputs, []
         for layer, gru in enumerate(self.decoder):
             states = self.step_gru(cast(nn.GRU, gru), self.drop(states), state.hidden[:, :, layer])
             hidden.append(states)

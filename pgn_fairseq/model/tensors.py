@@ -36,7 +36,7 @@ class DecoderState(NamedTuple):
 
     hidden: Tensor  # (B, K, L, 2H)
     coverage: Tensor  # (B, K, S), the attention summed over earlier steps
-    age: Tensor = _UNSET  # (B, K, S), the steps since each position's word was written
+    remembered: Tensor = _UNSET  # (B, K, S), the cursor's fit of each position, or else the memory's age
 
 
 class DecoderOutput(NamedTuple):

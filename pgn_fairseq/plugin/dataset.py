@@ -9,6 +9,7 @@ import torch
 from fairseq.data import FairseqDataset
 from torch import Tensor
 
+from pgn_fairseq.data.augmentation import Augmentation
 from pgn_fairseq.data.corpus import Split
 from pgn_fairseq.data.corpus.files import Ids
 from pgn_fairseq.decoding.backends import batches
@@ -34,10 +35,12 @@ class PairDataset(FairseqDataset):
         target_cut: int = 0,
         seed: int | None = None,
         name: str = "",
+        augmentation: Augmentation | None = None,
     ) -> None:
         """Only `members` are batched. A `target_cut` of 0 cuts nothing. `seed` shuffles equal lengths."""
         self._split, self._members, self._seed = split, members, seed
         self._name, self._target_cut = name, target_cut
+        self._augmentation, self._epoch = augmentation, 1
         self.sources = split.source
         self._source_sizes = split.source.sizes
         self._target_sizes = np.ones_like(self._source_sizes) if split.target is None else split.target.sizes
@@ -63,9 +66,14 @@ class PairDataset(FairseqDataset):
     def __len__(self) -> int:
         return len(self.sizes)
 
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
     def __getitem__(self, index: int) -> dict[str, Any]:
         source = self._split.source[index]
         target = None if self._split.target is None else self._split.target[index]
+        if self._augmentation and target is not None:
+            source, target = self._augmentation.varied(source, target, index, self._epoch)
         if target is not None and 0 < self._target_cut < len(target) - 1:
             target = target[: self._target_cut]  # No </s>: the model should not learn to stop here.
         return {

@@ -55,6 +55,7 @@ class PaperModelConfig(ModelConfig):
     dropout: float = 0.0
     no_selective_read: bool = True
     no_word_memory: bool = True
+    no_cursor: bool = True
     no_case_copy: bool = True
     no_literal_kinds: bool = True
     no_weight_average: bool = True

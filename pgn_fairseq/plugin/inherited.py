@@ -14,6 +14,7 @@ from pgn_fairseq.settings.flags import Inherited, Rules, flag
 LAST = "checkpoint_last.pt"
 _LIMITS = {"max_epoch", "max_update", "stop_time_hours"}
 _METRIC = {"best_checkpoint_metric", "maximize_best_checkpoint_metric"}
+_BEFORE_THEY_EXISTED = {"swap_values": 0.0, "swap_words": 0.0}  # A checkpoint of format 3 lacks these flags.
 _COMPONENTS = ("optimizer", "lr_scheduler")
 # `distributed_training` is left out, since all of it is about one machine.
 _SECTIONS = ("common", "dataset", "optimization", "checkpoint", "ema", "task", "criterion", "model")
@@ -68,7 +69,7 @@ class Origin:
         cfg = self._cfg
         network = asdict(self.checkpoint.spec.network)
         stored = {name: value for section in _SECTIONS for name, value in (cfg.get(section) or {}).items()}
-        stored |= network
+        stored = _BEFORE_THEY_EXISTED | stored | network
         self._refuse_changes(given, stored | cfg["optimizer"] | network, args)
         component_flags = self._component_settings(args, stored)
         stored |= component_flags

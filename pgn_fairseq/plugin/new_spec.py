@@ -7,8 +7,15 @@ from dataclasses import replace
 from omegaconf import DictConfig
 
 from pgn_fairseq.data.corpus.shards import Data
+from pgn_fairseq.data.defaults.editing import kept_words, respellings
 from pgn_fairseq.data.defaults.profile import CorpusProfile, closed_brackets, training_statistics
-from pgn_fairseq.data.defaults.search_rules import fitted_search, paper_search, truncate_side, word_lists
+from pgn_fairseq.data.defaults.search_rules import (
+    fitted_search,
+    paper_search,
+    truncate_side,
+    word_lists,
+    writable,
+)
 from pgn_fairseq.data.defaults.spelling_style import spelling_style
 from pgn_fairseq.data.defaults.translator_layout import derive_layout
 from pgn_fairseq.plugin.flags import search_flags_of_task
@@ -29,7 +36,9 @@ def new_spec(
     resumed: ModelSpec | None,
 ) -> ModelSpec:
     tokenizer = data.tokenizer_settings
-    words = data.vocabulary(cfg.train_subset, cfg.vocab_size, cfg.min_pairs, not network.no_case_copy)
+    respelled = respellings(data.profile(cfg.train_subset, 0)) if cfg.swap_words else {}
+    wanted = set(respelled).union(*respelled.values())
+    words = data.vocabulary(cfg.train_subset, cfg.vocab_size, cfg.min_pairs, not network.no_case_copy, wanted)
     if base:
         # The data's words are of no use if the base model's tokenizer would cut the text differently.
         new_words = words if data.reads_like(base.tokenizer) else []
@@ -61,14 +70,18 @@ def derived_spec(
 ) -> ModelSpec:
     """Fill in what `defaults/` derives from the pairs, as the model reads them after any truncation."""
     job = JOBS[cfg.job]
-    side = cfg.truncate_side or (
-        "end" if is_paper or job.reads_in_parts else truncate_side(profile(0, "end"))
+    kept = None if is_paper else kept_words(profile(0, "end"))
+    # Of several fields, one may be the context of the whole text, so only a plain text is corrected in parts.
+    is_corrector = (
+        bool(kept) and not spec.tokenizer.get("writes_json") and not spec.tokenizer.get("source_fields")
     )
+    reads_in_parts = (job.reads_in_parts or is_corrector) and not is_paper
+    side = cfg.truncate_side or ("end" if is_paper or reads_in_parts else truncate_side(profile(0, "end")))
     corpus = profile(cfg.truncate_source_at or 0, side)
 
     vocabulary = spec.build_vocabulary()
     lists = word_lists(corpus.wording)
-    layout = derive_layout(corpus.texts) if job.reads_in_parts and not is_paper else None
+    layout = derive_layout(corpus.texts) if reads_in_parts else None
     if is_paper:
         search = paper_search(corpus, job)
     else:
@@ -77,9 +90,10 @@ def derived_spec(
         spec,
         job=cfg.job,
         search=replace(search, truncate_side=side),
-        words=lists,
+        words=writable(lists, corpus, vocabulary),
         statistics=training_statistics(corpus, vocabulary, layout),
         spelling=spelling_style(corpus.tokens, vocabulary, job),
         layout=layout,
+        kept=kept,
         brackets=[] if is_paper else closed_brackets(corpus),
     )

@@ -186,6 +186,7 @@ class PgnTask(FairseqTask):
             logger.info("%s: %d sources are truncated to %d tokens", name, count, self._source_cut)
         if training:
             pairs = self._augmentation.with_added_pairs(pairs, self.data, split, self.dictionary.lexicon)
+            self._augmentation.find_swaps(self.data, split, self.dictionary.lexicon)
         words = self.dictionary.lexicon.all_words()
         pairs = cut_sources(pairs, self._source_cut, self.spec.search.truncate_side, words, self.tokenizer)
 
@@ -193,7 +194,9 @@ class PgnTask(FairseqTask):
             members = full_pairs(pairs, name)
             skipped = len(pairs.source) - len(members)
             logger.info("%s: %d pairs; %d empty ones are skipped", name, len(lengths) - skipped, skipped)
-            dataset = PairDataset(pairs, members, self.cfg.truncate_target_at, self.cfg.seed)
+            dataset = PairDataset(
+                pairs, members, self.cfg.truncate_target_at, self.cfg.seed, augmentation=self._augmentation
+            )
         else:
             members = np.array_split(np.arange(len(lengths)), self.cfg.num_shards)[self.cfg.shard_id]
             if not len(members):

@@ -1,4 +1,4 @@
-"""The best that can be had with no model: a part of the source, or a target that is known already."""
+"""The best that can be had with no model: a part of the source, a word list, or a target that is known."""
 
 import math
 from collections import Counter
@@ -7,9 +7,11 @@ from functools import partial
 from statistics import median
 from typing import NamedTuple
 
+from pgn_fairseq.scoring.edits import WordList, field_to_edit
 from pgn_fairseq.scoring.measures import JobMetric
 from pgn_fairseq.scoring.rouge import rouge_f1
 from pgn_fairseq.scoring.units import first_words, given_references, split_words
+from pgn_fairseq.text.edits import field_of
 from pgn_fairseq.text.lines import from_line, split_fields
 from pgn_fairseq.text.segmentation import split_sentences
 
@@ -29,6 +31,7 @@ class Training(NamedTuple):
     commonest_target: str
     known_targets: Mapping[str, str]  # The commonest target of each scored source that is in training too.
     field_names: Sequence[str] = ()
+    pairs: Sequence[tuple[str, str]] = ()  # Those from which a word list is made.
 
 
 def _first_sentences(count: int) -> Baseline:
@@ -47,6 +50,7 @@ def best_baseline(
         *_parts_of_the_source(references[::step]),
         *_fields(sources, training.field_names if training else ()),
         *_constants(references, training),
+        *_word_lists(sources, references, training),
     ]
     # The best candidate on the sample may still lose to lead-3 on all examples.
     finalists = [_best(candidates, sources[::step], references[::step], metric), LEAD3]
@@ -109,6 +113,20 @@ def _constants(references: list[list[str]], training: Training | None) -> list[B
     commonest, times = counts.most_common(1)[0]
     # A reference that stands once would only be scored against itself.
     return [Baseline("the commonest reference", lambda source: commonest)] if times > 1 else []
+
+
+def _word_lists(sources: list[str], references: list[list[str]], training: Training | None) -> list[Baseline]:
+    if (field := field_to_edit(sources, references)) is None:
+        return []
+    origin, pairs = "the training pairs", training.pairs if training else ()
+    is_scored_on_them = not pairs
+    if is_scored_on_them:
+        origin = "the other references"
+        pairs = [
+            (source, given_references(group)[0]) for source, group in zip(sources, references, strict=True)
+        ]
+    words = WordList(((field_of(source, field), target) for source, target in pairs), is_scored_on_them)
+    return [Baseline(f"a word list made from {origin}", partial(words.corrected, field=field))]
 
 
 def _looking_up(known_targets: Mapping[str, str], otherwise: Baseline) -> Baseline:

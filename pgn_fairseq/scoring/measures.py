@@ -14,10 +14,13 @@ from pgn_fairseq.errors import PgnError
 from pgn_fairseq.hardware import usable_cores
 from pgn_fairseq.scoring import bleu, exact
 from pgn_fairseq.scoring.bootstrap import FromTotals, Rows, rate
+from pgn_fairseq.scoring.edits import edit_counts, field_to_edit
 from pgn_fairseq.scoring.exact import is_exact
 from pgn_fairseq.scoring.rouge import ROUGE_KEYS, all_rouge_scores, rouge_f1
 from pgn_fairseq.scoring.units import single_spaced
 from pgn_fairseq.settings.jobs import JOBS
+from pgn_fairseq.text.edits import field_of
+from pgn_fairseq.text.lines import from_line
 from pgn_fairseq.workers import Workers
 
 Example = TypeVar("Example")
@@ -40,11 +43,15 @@ class Measure(NamedTuple):
 
 
 def measure(
-    systems: list[list[str]], references: list[list[str]], lowercase: bool
+    systems: list[list[str]], references: list[list[str]], lowercase: bool, sources: list[str] | None = None
 ) -> list[dict[str, Measure]]:
     """All scores of each system, given each one's outputs for the same references."""
-    counter = _ExampleCounter(bleu.bleu_tokenizer(references), lowercase, exact.need_json_scores(references))
-    by_example = for_each_example(counter, list(zip(zip(*systems, strict=True), references, strict=True)))
+    field = field_to_edit(sources, references) if sources else None
+    counter = _ExampleCounter(
+        bleu.bleu_tokenizer(references), lowercase, exact.need_json_scores(references), field
+    )
+    examples = zip(zip(*systems, strict=True), references, sources or [""] * len(references), strict=True)
+    by_example = for_each_example(counter, list(examples))
     definitions = _definitions(counter, references)
     return [
         {key: Measure([counts[key] for counts in examples], *definitions[key]) for key in definitions}
@@ -59,6 +66,7 @@ class _ExampleCounter:
     bleu_tokenizer: str
     lowercase: bool
     scores_json: bool
+    edited_field: int | None  # The field of the sources that the references mostly keep.
 
     def sacrebleu_metrics(self) -> dict[str, Metric]:
         return {
@@ -66,16 +74,18 @@ class _ExampleCounter:
             "chrf": bleu.chrf_metric(self.lowercase),
         }
 
-    def __call__(self, example: tuple[Sequence[str], list[str]]) -> list[dict[str, Sequence[float]]]:
-        outputs, references = example
-        rows = [self._rows_without_sacrebleu(output, references) for output in outputs]
+    def __call__(self, example: tuple[Sequence[str], list[str], str]) -> list[dict[str, Sequence[float]]]:
+        outputs, references, source = example
+        rows = [self._rows_without_sacrebleu(output, references, source) for output in outputs]
         for key, metric in self.sacrebleu_metrics().items():
             statistics = bleu.statistics_of_outputs(metric, outputs, references)
             for row, counts in zip(rows, statistics, strict=True):
                 row[key] = tuple(counts)
         return rows
 
-    def _rows_without_sacrebleu(self, output: str, references: list[str]) -> dict[str, Sequence[float]]:
+    def _rows_without_sacrebleu(
+        self, output: str, references: list[str], source: str
+    ) -> dict[str, Sequence[float]]:
         rows: dict[str, Sequence[float]] = {
             key: (score,) for key, score in all_rouge_scores(output, references).items()
         }
@@ -84,6 +94,13 @@ class _ExampleCounter:
         if self.scores_json:
             rows["valid_json"] = exact.is_valid_json(output), 1
             rows["field_f1"] = exact.field_counts(output, references, self.lowercase)
+        if self.edited_field is not None:
+            texts = [field_of(from_line(source), self.edited_field), from_line(output), *references]
+            source, output, *references = map(str.lower, texts) if self.lowercase else texts
+            right, made, wanted = edit_counts(source, output, references)
+            rows["edit_precision"] = right, made
+            rows["edit_recall"] = right, wanted
+            rows["edit_f1"] = 2 * right, made + wanted
         return rows
 
 
@@ -104,6 +121,9 @@ def _definitions(counter: _ExampleCounter, references: list[list[str]]) -> dict[
         definitions["exact"] = _percentage, f"{case}; spacing and the order of keys do not count"
         definitions["valid_json"] = _percentage, "with no key twice"
         definitions["field_f1"] = _percentage, f"keys with their values; {case}"
+    if counter.edited_field is not None:
+        for key in ("edit_precision", "edit_recall", "edit_f1"):
+            definitions[key] = _percentage, f"over the source's changed words; {case}"
     return definitions
 
 

@@ -18,6 +18,9 @@ SCORE_NAMES = {
     "cer": "char. errors",
     "valid_json": "valid JSON",
     "field_f1": "field F1",
+    "edit_precision": "edit precision",
+    "edit_recall": "edit recall",
+    "edit_f1": "edit F1",
 }
 _RATES = {"repeated_ngrams": "repeated", "novel_ngrams": "not in source"}
 
@@ -25,9 +28,9 @@ _RATES = {"repeated_ngrams": "repeated", "novel_ngrams": "not in source"}
 def score_names(scores: dict[str, Any], job: str | None = None) -> dict[str, str]:
     """The display names of the scores that are present, with those that fit the job first.
 
-    Without a job, JSON scores imply an exact job, and anything else is taken for a summary.
+    Without a job, scores of JSON or of edits imply an exact job, and anything else is taken for a summary.
     """
-    job = job or (EXACT if "valid_json" in scores else SUMMARY)
+    job = job or (EXACT if scores.keys() & {"valid_json", "edit_f1"} else SUMMARY)
     return {key: SCORE_NAMES[key] for key in (*JOBS[job].scores, *SCORE_NAMES) if key in scores}
 
 

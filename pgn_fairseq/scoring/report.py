@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from pgn_fairseq.scoring.baseline import LEAD3, Baseline, best_baseline
 from pgn_fairseq.scoring.bootstrap import bootstrap_interval, rate
+from pgn_fairseq.scoring.edits import field_to_edit
 from pgn_fairseq.scoring.exact import need_json_scores
 from pgn_fairseq.scoring.faults import FaultFinder
 from pgn_fairseq.scoring.measures import JobMetric, Measure, check_aligned, for_each_example, measure
@@ -39,7 +40,8 @@ def score(
     check_aligned(outputs, references, sources)
     baseline = None
     if sources is not None:
-        metric = JobMetric(EXACT if need_json_scores(references) else SUMMARY, references, lowercase)
+        is_exact = need_json_scores(references) or field_to_edit(sources, references) is not None
+        metric = JobMetric(EXACT if is_exact else SUMMARY, references, lowercase)
         baseline = best_baseline(sources, references, metric)
     return score_beside(baseline, outputs, references, sources, lowercase).report
 
@@ -57,7 +59,7 @@ def score_beside(
         systems.append(list(map(baseline.output, sources)))
         if baseline.name != LEAD3.name:
             systems.append(list(map(LEAD3.output, sources)))
-    measures, *of_baselines = measure(systems, references, lowercase)
+    measures, *of_baselines = measure(systems, references, lowercase, sources)
     report: dict[str, Any] = _values(measures)
     report["intervals"] = {
         key: bootstrap_interval(measured.rows, measured.from_totals) for key, measured in measures.items()

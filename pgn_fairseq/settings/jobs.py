@@ -19,6 +19,7 @@ class JobTraits:
     # How a source is read.
     reads_in_parts: bool = False  # It goes through a long text a few sentences at a time, and cuts nothing.
     has_wide_attention: bool = False
+    has_cursor: bool = False
 
     # The default rules of the search, and what `pgn tune` tries.
     tolerance: float = STRICT_SHARE  # The share of the training targets that a rule may make impossible.
@@ -62,7 +63,8 @@ JOBS = {
         eval_flag="--eval-exact",
         metric_name="exact match",
         short_metric_name="exact match",
-        scores=("exact", "cer", "valid_json", "field_f1"),
+        scores=("exact", "cer", "valid_json", "field_f1", "edit_precision", "edit_recall", "edit_f1"),
+        has_cursor=True,
         has_one_answer=True,
     ),
 }

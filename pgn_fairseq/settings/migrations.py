@@ -37,8 +37,13 @@ def _from_2(state: State) -> State:
     }
 
 
+def _from_3(state: State) -> State:
+    """Version 3 had no cursor, and did not know which words its targets keep."""
+    return state | {"network": state["network"] | {"no_cursor": True}, "kept": None}
+
+
 # Each takes the state of its version to that of the next.
-_MIGRATIONS: dict[int, Callable[[State], State]] = {1: _from_1, 2: _from_2}
+_MIGRATIONS: dict[int, Callable[[State], State]] = {1: _from_1, 2: _from_2, 3: _from_3}
 FORMAT_VERSION = max(_MIGRATIONS) + 1
 
 

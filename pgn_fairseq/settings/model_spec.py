@@ -10,6 +10,7 @@ from pgn_fairseq.settings.jobs import JOBS, SUMMARY, JobTraits
 from pgn_fairseq.settings.migrations import FORMAT_VERSION, VERSION_KEY, State, migrated
 from pgn_fairseq.settings.network import NetworkConfig, network_config
 from pgn_fairseq.settings.search import USUAL_BEAM, SearchSettings
+from pgn_fairseq.text.edits import KeptWords
 from pgn_fairseq.text.layout import Layout
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import tokenizer_from_settings
@@ -64,8 +65,9 @@ class ModelSpec:
     confidence: Calibration | None = None  # From `pgn tune`.
     job: str = SUMMARY
     spelling: SpellingStyle = field(default_factory=SpellingStyle)
-    layout: Layout | None = None  # Only a translator has one.
+    layout: Layout | None = None  # Only a translator or a corrector has one.
     brackets: list[str] = field(default_factory=list)  # Those that the targets always close, such as "()".
+    kept: KeptWords | None = None
 
     @property
     def traits(self) -> JobTraits:
@@ -143,6 +145,7 @@ class ModelSpec:
             SpellingStyle(**state["spelling"]),
             state["layout"] and Layout(**state["layout"]),
             list(state["brackets"]),
+            state["kept"] and KeptWords(**state["kept"]),
         )
 
     def reads_like(self, other: "ModelSpec") -> bool:

@@ -36,6 +36,9 @@ class NetworkConfig:
         False, "do not tell the decoder where in the source the previous word stands"
     )
     no_word_memory: bool = setting(False, "do not tell the attention which words have been written")
+    no_cursor: bool = setting(
+        False, "do not tell the decoder how far it has come in the source (default: only exact jobs are told)"
+    )
     no_case_copy: bool = setting(False, 'take "Contract" and "contract" for unrelated words')
     no_literal_kinds: bool = setting(
         False, "do not tell the encoder whether a token is a date, a URL and so on"
@@ -49,6 +52,15 @@ class NetworkConfig:
 class AugmentationConfig:
     word_hiding: float = _training_flag(
         0.0, "share of a source's words that pose as unknown in training (default: from the data)", 0, 1
+    )
+    swap_values: float = _training_flag(
+        0.0, "chance that a copied JSON value is swapped for another of its key (default: 0.5)", 0, 1.001
+    )
+    swap_words: float = _training_flag(
+        0.0,
+        "chance that a word is swapped for one that the targets respell (default: from the data)",
+        0,
+        1.001,
     )
     literal_pairs: float = _training_flag(
         0.15, "in translation, add this share of pairs with made-up literals and names put into both sides", 0

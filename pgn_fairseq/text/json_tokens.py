@@ -10,6 +10,7 @@ brackets that must follow. They are written from the structure, so the text is a
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pgn_fairseq.text.normalization import normalize
@@ -80,6 +81,25 @@ def _key_without_spaces(key: str) -> str:
 def values_text(text: str) -> str:
     """The strings and numbers of a JSON object, one a line."""
     return "\n".join(token for token in encode(text, lambda value: [value]) or [] if not is_structure(token))
+
+
+def value_spans(tokens: Sequence[str]) -> Iterator[tuple[int, range]]:
+    """For each innermost value, the place of the token with its key, and the places of its words."""
+    keys: list[int] = []  # Of the containers that are open.
+    starts = [index for index, token in enumerate(tokens) if is_structure(token)]
+    for start, stop in pairwise([*starts, len(tokens)]):
+        if member := _MEMBER.fullmatch(tokens[start]):
+            key = start if member[1] or not keys else keys[-1]  # An item has the key of its list.
+            if member[2] in _CLOSERS:
+                keys.append(key)
+            else:
+                yield key, range(start + 1, stop)
+        elif tokens[start] == CLOSE:
+            del keys[-1:]
+
+
+def opens_number(token: str) -> bool:
+    return token.endswith(f"{_NUMBER}>")
 
 
 def closed(start: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import regex
 
 from pgn_fairseq.text.lines import from_line
+from pgn_fairseq.text.normalization import caseless
 
 # Scripts that are written without spaces. Each of their characters counts as a word.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -16,6 +17,12 @@ WORD_TOKENIZER_UNSPACED = "".join(rf"\p{{Script={script}}}" for script in _SCRIP
 
 SPACED_LETTER = rf"(?:(?![{UNSPACED}])[\p{{L}}\p{{M}}\d])"
 LETTERS = regex.compile(rf"[{UNSPACED}]|[^\P{{L}}{UNSPACED}](?:[^\P{{L}}{UNSPACED}]|\p{{M}})*")
+
+_WORD = regex.compile(rf"[{UNSPACED}]|{SPACED_LETTER}+")
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(caseless(text))
 
 
 _ABBREVIATION = r"(?:(?<![\w'’])\p{L}|\b(?i:mr|mrs|ms|dr|prof|st|mt|jr|sr|gen|gov|sen|rep|lt|sgt|vs))"

@@ -18,7 +18,7 @@ WARNINGS = {
     "unknown_words": "Unusually many of the input's words are new to the model.",
     "other_language": "The input seems to be in another language than the model was trained on.",
     "length_cap": "The output reached the length limit, so it may be cut off.",
-    "dropped": "A number, an address, a placeholder or the like is in the input, but not in the output.",
+    "dropped": "The output has lost a word, a number or the like that such an output should keep.",
     "malformed": "The output leaves a bracket or a quotation mark open.",
     "low_confidence": "The confidence is below the least that was asked for, or cannot be told.",
 }

@@ -6,10 +6,11 @@ from statistics import median
 
 from pgn_fairseq.data.corpus.folder import PreparedFolder
 from pgn_fairseq.data.corpus.shards import Data
-from pgn_fairseq.data.defaults.job import Job, derive_job, whole_words, words_of
+from pgn_fairseq.data.defaults.job import Job, derive_job, whole_words
 from pgn_fairseq.data.defaults.translator_layout import languages
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.settings.jobs import JOBS
+from pgn_fairseq.text.segmentation import words_of
 from pgn_fairseq.text.tokenizers.characters import CharacterTokenizer
 
 # With any of these flags, the user has decided how the best checkpoint is chosen.

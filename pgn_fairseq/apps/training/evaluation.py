@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from pgn_fairseq.apps.training.thresholds import Thresholds, confidence_thresholds
 from pgn_fairseq.data.corpus.folder import PreparedFolder
+from pgn_fairseq.data.corpus.shards import Data
 from pgn_fairseq.scoring.baseline import Baseline, Training, best_baseline
 from pgn_fairseq.scoring.compare import compare_measures, paired_test
 from pgn_fairseq.scoring.exact import character_errors
@@ -71,6 +72,8 @@ def evaluate(model: "Model", folder: PreparedFolder) -> Evaluation:
     lowercase = model.tokenizer.options.lowercase
     metric = JobMetric(job, references, lowercase)
     training = _training(folder, split, sources)
+    if model.spec.kept:
+        training = training._replace(pairs=Data(str(folder.path), None, None).profile("train", 0).texts)
     best = best_baseline(sources, references, metric, training)
     baseline = Baseline(best.name, lambda source: single_spaced(best.output(source)))
     baseline_outputs = list(map(baseline.output, sources))

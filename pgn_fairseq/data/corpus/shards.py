@@ -3,7 +3,7 @@
 import itertools
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -113,9 +113,11 @@ class Data:
             self._profiles[key] = CorpusProfile(pairs, full_pairs(pairs, self.path), words, reader)
         return self._profiles[key]
 
-    def vocabulary(self, split: str, size: int, min_pairs: int, folds_case: bool) -> list[str]:
+    def vocabulary(
+        self, split: str, size: int, min_pairs: int, folds_case: bool, wanted: Collection[str] = ()
+    ) -> list[str]:
         tokenizer = tokenizer_from_settings(self.tokenizer_settings)
-        return choose_vocabulary(*self._counted(split), tokenizer, folds_case, size, min_pairs)
+        return choose_vocabulary(*self._counted(split), tokenizer, folds_case, size, min_pairs, wanted)
 
     def _counted(self, split: str) -> tuple[list[str], Ids, Ids]:
         """The words, how often each occurs, and in how many pairs."""

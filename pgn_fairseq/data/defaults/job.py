@@ -9,13 +9,12 @@ import numpy as np
 import regex
 
 from pgn_fairseq.settings.jobs import EXACT, SUMMARY, TRANSLATION
+from pgn_fairseq.text.edits import edited_field
 from pgn_fairseq.text.json_tokens import parse_object
-from pgn_fairseq.text.normalization import caseless
-from pgn_fairseq.text.segmentation import SPACED_LETTER, UNSPACED
+from pgn_fairseq.text.segmentation import SPACED_LETTER, words_of
 
 TextPairs = Sequence[tuple[str, str]]
 
-_WORD = regex.compile(rf"[{UNSPACED}]|{SPACED_LETTER}+")
 _SINGLE_LETTER = regex.compile(SPACED_LETTER)
 _MOST_PAIRS = 5000
 NEARLY_ALL = 0.9
@@ -35,10 +34,6 @@ class Job(NamedTuple):
 
 def are_json(targets: Sequence[str]) -> bool:
     return fmean(parse_object(target) is not None for target in targets) >= NEARLY_ALL
-
-
-def words_of(text: str) -> list[str]:
-    return _WORD.findall(caseless(text))
 
 
 def whole_words(text: str) -> list[str]:
@@ -61,6 +56,9 @@ def derive_job(pairs: TextPairs) -> Job:
 
     if _are_word_forms(sample):
         return Job(EXACT, "sources and targets are single words or names")
+
+    if edited_field(sample) is not None and _have_one_answer(pairs):
+        return Job(EXACT, "the targets are their sources with a few words changed")
 
     sources = [words_of(source) for source, _ in sample]
     targets = [words_of(target) for _, target in sample]

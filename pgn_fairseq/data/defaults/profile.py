@@ -12,6 +12,7 @@ from pgn_fairseq.data.corpus import Split
 from pgn_fairseq.data.corpus.files import Ids
 from pgn_fairseq.settings.jobs import STRICT_SHARE
 from pgn_fairseq.settings.model_spec import TrainingStatistics
+from pgn_fairseq.text.facts import words_held
 from pgn_fairseq.text.json_tokens import values_text
 from pgn_fairseq.text.layout import Layout
 from pgn_fairseq.text.normalization import caseless
@@ -77,7 +78,7 @@ class CorpusProfile:
             copied += [word in held for word in self.words(target)]
         return sum(copied) / len(copied)
 
-    def words(self, tokens: list[str]) -> list[str]:
+    def words(self, tokens: Sequence[str]) -> list[str]:
         """The tokens in their normalized form, and without case."""
         return [self.tokenizer.read(token, True).word for token in tokens]
 
@@ -103,7 +104,14 @@ def training_statistics(
     sources = [source for source, _ in corpus.sample]
     texts = ["".join(corpus.tokenizer.normalized_pieces(source)) for source in sources]
     words = [LETTERS.findall(caseless(text)) for text in texts]
-    common = dict(Counter(word for source in words for word in source).most_common(_COMMON_WORDS))
+    # A word outside the vocabulary is too rare to tell a language by, and may be private.
+    known = words_held(" ".join(vocabulary.words))
+    counted = Counter(word for source in words for word in source)
+    common = [
+        word
+        for word, count in counted.most_common(_COMMON_WORDS)
+        if count > 1 and (word in known or corpus.tokenizer.splits_words)
+    ]
     common_shares = [fmean(word in common for word in source) if source else 0 for source in words]
     unknown = [unknown_share(map(vocabulary.read, source), vocabulary.ids) for source in sources]
     sentences = layout.sentences if layout else split_sentences
@@ -115,7 +123,7 @@ def training_statistics(
         longest=int(corpus.source_lengths.max()),
         most_sentences=int(np.percentile(counts, 98 if are_sentences else 100, method="higher")),
         most_unknown=round(float(np.percentile(unknown, 99)), 3),
-        common_words=list(common),
+        common_words=common,
         # The percentile is low, so that the usual variety among sources raises no warning.
         common_share=round(float(np.percentile(common_shares, 25)), 3),
     )

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
+from dataclasses import astuple, replace
 from statistics import fmean, median
 
 import numpy as np
@@ -20,6 +20,7 @@ from pgn_fairseq.text.layout import Layout
 from pgn_fairseq.text.literals import FACT_KINDS, find_literals, unkept_kinds
 from pgn_fairseq.text.normalization import caseless
 from pgn_fairseq.text.tokenizers.characters import CharacterTokenizer
+from pgn_fairseq.text.vocabulary import Vocabulary
 
 Log = Callable[[str], None]
 
@@ -206,6 +207,15 @@ def word_lists(texts: TextPairs) -> WordLists:
     }
     ranked = sorted(written.keys() - names, key=lambda word: (-written[word], word))
     return WordLists(sorted(names | only_copied), ranked[:_FUNCTION_WORDS])
+
+
+def writable(lists: WordLists, corpus: CorpusProfile, vocabulary: Vocabulary) -> WordLists:
+    """Only the words that the model could write by itself. The rules need no others, which may be private."""
+    if corpus.tokenizer.splits_words:
+        known = words_held(" ".join(target for _, target in corpus.wording))
+    else:
+        known = words_held(" ".join(map(corpus.tokenizer.text_of, vocabulary.words)))
+    return WordLists(*([word for word in words if word in known] for words in astuple(lists)))
 
 
 def _capitalized(texts: TextPairs) -> tuple[set[str], set[str]]:

@@ -1,18 +1,19 @@
 """A new model's tokens: how `pgn prepare` cuts the texts, and which words enter the vocabulary."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from statistics import fmean, median
 
 import numpy as np
 
 from pgn_fairseq.data.defaults import holds_by_majority
-from pgn_fairseq.data.defaults.job import NEARLY_ALL, TextPairs, words_of
+from pgn_fairseq.data.defaults.job import NEARLY_ALL, TextPairs
 from pgn_fairseq.settings.jobs import JOBS, STRICT_SHARE
 from pgn_fairseq.text.json_tokens import is_structure
 from pgn_fairseq.text.lines import split_fields
 from pgn_fairseq.text.literals import KINDS, Literal, find_literals, parts_of
 from pgn_fairseq.text.normalization import caseless, normalize
+from pgn_fairseq.text.segmentation import words_of
 from pgn_fairseq.text.symbols import SPECIAL_WORDS
 from pgn_fairseq.text.tokenizers import Tokenizer
 
@@ -109,6 +110,7 @@ def choose_vocabulary(
     folds_case: bool,
     size: int,
     min_pairs: int,
+    wanted: Collection[str] = (),  # Tokens whose words enter however rare they are.
 ) -> list[str]:
     """At most `size` words, control symbols included, commonest first. Ties go by spelling."""
     ids: dict[str, int] = {}
@@ -121,7 +123,11 @@ def choose_vocabulary(
     pairs = np.zeros(len(words), np.int64)
     np.maximum.at(pairs, word_ids, pair_counts)
 
-    eligible = set(np.flatnonzero(pairs >= min_pairs).tolist()) - set(range(len(SPECIAL_WORDS)))
+    eligible = {
+        *np.flatnonzero(pairs >= min_pairs).tolist(),
+        *word_ids[np.isin(tokens, list(wanted))].tolist(),
+    }
+    eligible -= set(range(len(SPECIAL_WORDS)))
     # A key of a JSON object cannot be copied, so even a rare one needs its place.
     keys: set[int] = set()
     if tokenizer.options.writes_json:

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from pgn_fairseq.data.defaults.editing import respellings
 from pgn_fairseq.data.defaults.profile import CorpusProfile
 from pgn_fairseq.decoding.backends import MAX_BATCH_TOKENS
 from pgn_fairseq.settings.jobs import JOBS
 from pgn_fairseq.settings.network import ADAGRAD, ADAM, ARCHITECTURE, CRITERION, PAPER_ARCHITECTURE
+from pgn_fairseq.text.edits import edited_field
 from pgn_fairseq.text.tokenizers.characters import CharacterTokenizer
 
 # The components decide which other flags exist, so they are needed before the data is read.
@@ -26,6 +28,7 @@ _PAPER_DEFAULTS = {
 _PAPER_EPOCHS_BEFORE_COVERAGE = 12.8
 _TARGET_TOKENS_PER_BATCH = 700
 _CHARACTER_HIDING = 0.03  # New characters are rare, and it is the known ones that decide a word's form.
+_VALUE_SWAPS, _WORD_SWAPS = 0.5, 0.25
 _UPDATES_BETWEEN_SAVES = 2000
 _PATIENCE = 3
 _MOST_PATIENCE = 30
@@ -53,6 +56,13 @@ def training_defaults(given: dict[str, Any], args: Namespace, corpus: CorpusProf
             defaults["lr"] = [_LEARNING_RATE_WITH_ENCODER]
     if not is_paper and JOBS[args.job].has_wide_attention:
         defaults["attention_dim"] = 0
+    if not is_paper and not given.get("no_copy"):
+        if corpus.tokenizer.options.writes_json:
+            defaults["swap_values"] = _VALUE_SWAPS
+        elif respellings(corpus):
+            defaults["swap_words"] = _WORD_SWAPS
+    if not JOBS[args.job].has_cursor and edited_field(corpus.texts) is None:
+        defaults["no_cursor"] = True
     if given.get("no_copy"):
         defaults["word_hiding"] = 0.0
 

@@ -13,7 +13,7 @@ from pgn_fairseq.settings.model_spec import ModelSpec
 
 EXPORTED = FolderFormat(
     name="pgn_fairseq exported model",
-    version=2,
+    version=3,
     manifest="export.json",
     command="pgn export",
     flag="--output",
@@ -71,5 +71,7 @@ def _use_each_package(spec: ModelSpec, pretrained: FrozenEncoder | None) -> None
     """A missing package should show when the model is loaded, and not at the first text that needs it."""
     if spec.layout:
         spec.layout.sentences("a")
+    if spec.kept:
+        spec.kept.lost("a", "a")
     if pretrained:
         pretrained.states(["a"])

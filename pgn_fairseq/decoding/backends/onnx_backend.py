@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from onnxruntime import InferenceSession, IOBinding
 
 SHORTLIST = "shortlist"  # The input of the step, and its one axis, whose length is that of the shortlist.
+CURSOR_MARKS = 5  # The number of a position's marks in a network with a cursor. See `step_graph.py`.
 # The widest registers hold this many floats. A shorter tail would take instructions that round otherwise.
 _VECTOR_LENGTH = 16
 _MOST_ATTENTION_TERMS = 2**20  # A batch with more terms at one step would not stay in the processor's cache.
@@ -79,8 +80,9 @@ class OnnxBackend:
         inputs: dict[str, np.ndarray] = {
             name: np.array([lists[name]], np.int64) for name in lists.keys() & self._source_names
         }
-        places = np.bincount(inputs["source_first"][0]).take(inputs["source_first"])
-        inputs["source_shares"] = np.reciprocal(places[..., None], dtype=np.float32)
+        if "source_shares" in self._source_names:
+            places = np.bincount(inputs["source_first"][0]).take(inputs["source_first"])
+            inputs["source_shares"] = np.reciprocal(places[..., None], dtype=np.float32)
         if self._pretrained:
             inputs["pretrained"] = self._pretrained.states(source.pieces)[None]
         results = self._encoder.run(self._encoded_names, inputs)
@@ -121,6 +123,8 @@ class _OnnxDecoder:
         reads, self._read_rows = _reads_by_word(sources, encoded, self._table_width)
         marks = np.zeros((count, shapes["marks"][1], length), np.float32)
         marks[:, 0] = 1
+        if shapes["marks"][1] == CURSOR_MARKS:
+            marks[:, 2, 0] = 1  # This is `cursor.start`.
         self._inputs = {
             "reads": reads,
             "state": np.stack([results["state"] for results in encoded]),
@@ -226,7 +230,7 @@ def _reads_by_word(
 ) -> tuple[np.ndarray, Ids]:
     """The selective reads of all sources, and for each source the row of each extended id among them.
 
-    A word's read stands at its first position. Row 0 holds zeros, for a word that the source lacks.
+    The row is that of the word's first position. Row 0 holds zeros, for a word that the source lacks.
     """
     reads = [np.zeros_like(encoded[0]["reads"][:1]), *(results["reads"] for results in encoded)]
     rows, start = np.zeros((len(sources), table_width), np.int64), 1

@@ -44,6 +44,8 @@ def _requirements(stored: Checkpoint) -> str:
         packages.append("sentencepiece")
     if stored.spec.layout:
         packages.append("sentencex>=1.0.32")
+    if stored.spec.kept:
+        packages.append("rapidfuzz")
     if stored.encoder:
         packages.append(TOKENIZERS_REQUIREMENT)
     return "".join(f"{package}\n" for package in packages)

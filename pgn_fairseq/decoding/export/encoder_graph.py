@@ -51,7 +51,8 @@ class _Encoder(nn.Module):
         projected = encoded.states @ self.of_source
         embed = network.config.embed_dim
         reads = torch.cat([projected[..., :embed], encoded.cases], -1)
-        reads = _SumRows.apply(reads[0] * shares[0], first[0, :, None])[None]
+        if network.cursor is None:
+            reads = _SumRows.apply(reads[0] * shares[0], first[0, :, None])[None]
         state = []
         for layer, hidden in enumerate(encoded.bridged.unbind(1)):
             weight, bias = self._folded.gru(layer)[1]

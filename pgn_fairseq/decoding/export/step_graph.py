@@ -18,7 +18,7 @@ from torch.nn import functional as F
 
 from pgn_fairseq.decoding.backends.onnx_backend import SHORTLIST
 from pgn_fairseq.decoding.export.graph_builder import GraphBuilder, Value, floats, ints
-from pgn_fairseq.model import memory
+from pgn_fairseq.model import cursor, memory
 from pgn_fairseq.model.additions import PointerGenerator
 from pgn_fairseq.text.case import CASES
 from pgn_fairseq.text.symbols import UNK
@@ -94,11 +94,9 @@ class Folded:
             "query": _projection(query, query_bias),
             "output": _projection(output, torch.cat([network.output.bias, _both_ways(self._gate_bias)])),
         }
-        if network.memory is not None:
-            # The first two marks of a position are a one and its coverage, which the memory does not weigh.
-            weight = F.pad(network.memory.weight, (0, 0, 2, 0))
-            bias = F.pad(network.memory.bias, (2, 0))
-            parts["memory"] = _projection(weight, bias)
+        if weigher := network.cursor or network.memory:
+            # The first two marks of a position are a one and its coverage, which are not weighed.
+            parts["marks"] = _projection(F.pad(weigher.weight, (0, 0, 2, 0)), F.pad(weigher.bias, (2, 0)))
         if network.casing is not None:
             parts["case_hidden"] = _projection(network.casing.hidden.weight[:, : self.width])
         return parts
@@ -124,25 +122,33 @@ class _Step:
         self._output_dim = folded.network.output_table.size(1)
         self._parents = graph.input("parents", np.int64, "B", "K")  # Rows of `state` and of `marks`.
         self._words = graph.input("words", np.int64, "B", "K")
+        self._padding = graph.input("padding", np.float32, "B", 1, 1, "S")  # 0, or -inf past the source.
 
     def built(self) -> bytes:
         graph = self._graph
+        network = self._network
+        ones, coverage, *features = self._marks()
         holds, follows = self._places_of_previous_word()
-        of_input = self._products(self._inputs(), self._folded.of_input())
+        read_rows = graph.input("read_rows", np.int64, "B", "K")
+        if network.cursor is not None:
+            features, read_rows = self._cursor(features[0], holds, ones, read_rows)
+        elif network.memory is not None:
+            features = self._memory(features, holds, follows)
+        of_input = self._products(self._inputs(read_rows), self._folded.of_input())
         of_state = self._gru(of_input["gru"])
-        attention = self._attention(of_state, holds, follows)
+        attention = self._attention(of_state, ones, coverage, features)
 
         # Each position's share of the output and of the gate. A right factor would be copied at each step.
         values = graph.input("values", np.float32, "B", self._output_dim + 2, "S")
         context = graph.op("MatMul", values, graph.op("Transpose", attention, perm=[0, 2, 1]))
         summed = graph.op("Add", graph.op("Transpose", context, perm=[0, 2, 1]), of_state["output"])
-        features, gate = graph.split(summed, [self._output_dim, 2])
+        output, gate = graph.split(summed, [self._output_dim, 2])
         gate = graph.op(
             "Add", graph.op("Add", gate, of_input["gate"]), graph.input("gate_bias", np.float32, 2)
         )
         p_gen, p_copy = graph.split(graph.op("Softmax", gate), [1, 1])
 
-        generated = graph.op("Mul", self._generated(features), p_gen)
+        generated = graph.op("Mul", self._generated(output), p_gen)
         probs = graph.op("Concat", generated, graph.input("zeros", np.float32, "B", "K", "S"), axis=2)
         if self._network.gate is not None:
             columns = graph.input("columns", np.int64, "B", "K", "S")
@@ -171,14 +177,47 @@ class _Step:
         matches = graph.op("Equal", graph.op("Unsqueeze", self._words, ints(2, 3)), ids)
         return graph.split(graph.op("Cast", matches, to=onnx.TensorProto.FLOAT), [1, 1], axis=2)
 
-    def _inputs(self) -> Value:  # (B, K, E + cases)
+    def _marks(self) -> list[Value]:  # (B, K, 1, S) each
+        """What is known of each position: a one, its coverage, and the cursor's or the memory's features."""
+        graph, weigher = self._graph, self._network.cursor or self._network.memory
+        count = 2 + (weigher.out_features if weigher else 0)
+        marks = graph.op("Gather", graph.input("marks", np.float32, "before", count, "S"), self._parents)
+        return graph.split(marks, [1] * count, axis=2)
+
+    def _memory(self, before: list[Value], holds: Value, follows: Value) -> list[Value]:
+        """The features of `model/memory.py`."""
+        graph = self._graph
+        written = graph.op("Max", before[0], holds)
+        faded = graph.op("Mul", before[1], floats(memory.DECAY))
+        recent = graph.op("Max", faded, holds, floats(memory.DECAY**memory.FORGOTTEN))
+        return [written, recent, follows, graph.op("Mul", written, follows)]
+
+    def _cursor(self, fit: Value, holds: Value, ones: Value, first_rows: Value) -> tuple[list[Value], Value]:
+        """The features of `model/cursor.py`, and the rows of `reads` for the places that were copied."""
+        graph = self._graph
+        matched = graph.op("Mul", graph.op("Add", fit, floats(cursor.MATCH)), holds)
+        best, first = (graph.op("ArgMax", values, axis=3, keepdims=0) for values in (matched, holds))
+        rows = graph.op("Add", first_rows, graph.op("Squeeze", graph.op("Sub", best, first), ints(2)))
+
+        after_match = graph.op("Pad", matched, ints(0, 0, 0, 1, 0, 0, 0, -1))
+        follows = graph.op("Mul", graph.op("Hardmax", after_match), graph.op("Sign", after_match))
+        fit = graph.op("Max", fit, graph.op("Add", after_match, self._padding))
+        skips = graph.op("CumSum", graph.op("Mul", ones, floats(cursor.SKIP)), np.array(3))
+        reach = round(1 / cursor.SKIP)  # Nothing is left of a fit after so many skips.
+        fit = graph.op(
+            "MaxPool", graph.op("Add", fit, skips), kernel_shape=[1, reach], pads=[0, reach - 1, 0, 0]
+        )
+        fit = graph.op("Sub", fit, skips)
+        excess = graph.op("Sub", graph.op("ReduceMax", fit, axes=[3]), floats(1))
+        fit = graph.op("Relu", graph.op("Sub", fit, excess))
+        return [fit, graph.op("Floor", fit), follows], rows
+
+    def _inputs(self, read_rows: Value) -> Value:  # (B, K, E + cases)
         graph, table = self._graph, _array(self._folded.word_vectors())
         vectors = graph.look_up(table, graph.op("Min", self._words, ints(len(table) - 1)))
         # What each word of a source adds to the input, and which of those rows each hypothesis takes.
         reads = graph.input("reads", np.float32, "words", table.shape[1])
-        return graph.op(
-            "Add", vectors, graph.op("Gather", reads, graph.input("read_rows", np.int64, "B", "K"))
-        )
+        return graph.op("Add", vectors, graph.op("Gather", reads, read_rows))
 
     def _gru(self, fed: Value) -> dict[str, Value]:
         """The state holds each layer's hidden values, and their product for the next step's gates."""
@@ -204,33 +243,22 @@ class _Step:
         graph.output("next_state", np.float32, graph.op("Concat", *new_state, axis=-1))
         return products
 
-    def _attention(self, of_state: dict[str, Value], holds: Value, follows: Value) -> Value:  # (B, K, S)
-        """A position's marks are a one, its coverage, and the features of `model/memory.py`."""
+    def _attention(
+        self, of_state: dict[str, Value], ones: Value, coverage: Value, features: list[Value]
+    ) -> Value:  # (B, K, S)
         graph, network = self._graph, self._network
-        features = 0 if network.memory is None else memory.FEATURES
         width = len(network.v)
-        marks = graph.op(
-            "Gather", graph.input("marks", np.float32, "before", 2 + features, "S"), self._parents
-        )
-        ones, coverage, *remembered = graph.split(marks, [1] * (2 + features), axis=2)
-
         queries = graph.op("Reshape", of_state["query"], ints(0, 0, width, 2))
         sums = graph.op("MatMul", queries, graph.op("Concat", ones, coverage, axis=2))
         sums = graph.op("Add", sums, graph.input("keys", np.float32, "B", 1, width, "S"))
         # ONNX Runtime is slow at a product with one column, so v goes on the left.
         energies = graph.op("MatMul", _array(network.v[None]), graph.op("Tanh", sums))
-        energies = graph.op("Add", energies, graph.input("padding", np.float32, "B", 1, 1, "S"))
+        energies = graph.op("Add", energies, self._padding)
         attention = graph.op("Softmax", energies)
-        new_marks = [ones, graph.op("Add", coverage, attention)]
-        if features:
-            written = graph.op("Max", remembered[0], holds)
-            faded = graph.op("Mul", remembered[1], floats(memory.DECAY))
-            recent = graph.op("Max", faded, holds, floats(memory.DECAY**memory.FORGOTTEN))
-            new_marks += [written, recent, follows, graph.op("Mul", written, follows)]
-        marks = graph.op("Concat", *new_marks, axis=2)
+        marks = graph.op("Concat", ones, graph.op("Add", coverage, attention), *features, axis=2)
         graph.output("next_marks", np.float32, marks)
         if features:
-            bias = graph.op("MatMul", graph.op("Unsqueeze", of_state["memory"], ints(2)), marks)
+            bias = graph.op("MatMul", graph.op("Unsqueeze", of_state["marks"], ints(2)), marks)
             attention = graph.op("Softmax", graph.op("Add", energies, bias))
         return graph.op("Squeeze", attention, ints(2))
 

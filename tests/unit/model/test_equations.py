@@ -11,11 +11,11 @@ from torch.testing import assert_close
 from pgn_fairseq.data.augmentation import Augmentation
 from pgn_fairseq.decoding.search import Query
 from pgn_fairseq.decoding.search.beam_search import search
-from pgn_fairseq.model.attention import attention_weights, coverage_before, coverage_loss
+from pgn_fairseq.model.attention import attention_weights, coverage_before, coverage_loss, reweighed
 from pgn_fairseq.model.copying import extend, unknown_as_unk
 from pgn_fairseq.model.kernels import FastOperators
 from pgn_fairseq.model.loss import TokenLosses, shift_right, token_losses
-from pgn_fairseq.model.memory import NEVER, all_ages, memory_bias, reweighed
+from pgn_fairseq.model.memory import NEVER, all_ages, memory_bias
 from pgn_fairseq.model.operators import Operators
 from pgn_fairseq.model.paper import PaperNetwork
 from pgn_fairseq.model.tensors import SourceBatch

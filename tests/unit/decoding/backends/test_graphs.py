@@ -27,7 +27,12 @@ def exported(config, in_int8=False):
 
 @pytest.mark.parametrize(
     "config",
-    [{"pretrained_encoder": "some"}, {"layers": 2, "untied_output_dim": 5, **BARE}, {"no_copy": True}],
+    [
+        {"pretrained_encoder": "some"},
+        {"layers": 2, "untied_output_dim": 5, **BARE},
+        {"no_copy": True},
+        {"no_cursor": False},
+    ],
 )
 @pytest.mark.parametrize(
     "changes",
@@ -61,9 +66,13 @@ def test_int8_changes_the_probabilities_but_little(monkeypatch):
     assert 1e-5 < np.abs(found[0] - found[1]).max() < 0.02
 
 
+@pytest.mark.parametrize("no_cursor", [False, True])
 @pytest.mark.parametrize("in_int8", [False, True])
-def test_a_text_gets_the_same_bits_alone_and_in_any_batch(in_int8):
-    ours, rng = exported({"embed_dim": 64, "hidden_dim": 64}, in_int8), np.random.default_rng(0)
+def test_a_text_gets_the_same_bits_alone_and_in_any_batch(in_int8, no_cursor):
+    ours, rng = (
+        exported({"embed_dim": 64, "hidden_dim": 64, "no_cursor": no_cursor}, in_int8),
+        np.random.default_rng(0),
+    )
     queries = [Query(source(rng.integers(4, V + 9, size).tolist())) for size in rng.integers(1, 70, 24)]
     settings = SearchSettings(max_len_a=0.2, max_len_b=4, min_len=3, shortlist=9)
     batches = ours.batches([len(query.source.ext_ids) for query in queries], settings.beam, 64)
