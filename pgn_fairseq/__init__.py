@@ -36,7 +36,7 @@ def load(path: "str | Path", device: str = "cpu") -> "Model":
 def train(pairs: "Pairs", out: "str | Path", **settings: Any) -> "Model":
     """`pgn train`, on a path, a list of (source, target) or a DataFrame. Returns the exported model.
 
-    The settings are valid, test, pretrained_encoder, fairseq_flags, tell, and the flags of `pgn prepare`.
+    The settings are valid, test, unlabelled, pretrained_encoder, fairseq_flags, tell, and `pgn prepare`'s.
     """
     from pgn_fairseq.apps.training.api import train
 

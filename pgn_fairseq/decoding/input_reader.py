@@ -25,7 +25,7 @@ TextOrFields = str | Mapping[str, str | None]
 
 _NEEDS_NO_SPACE = regex.compile(rf"[{UNSPACED}。！？」』）]$")
 _WORD_WITH_SPACES = regex.compile(r"\S+\s*")
-_LONGEST_UNCUT = 1.5  # Times the longest training source. A cut takes context away, so it is the last resort.
+_LONGEST_UNCUT = 3  # Times the longest training source. A cut takes context away, so it is the last resort.
 _LINE_BREAK_WITH_SPACES = regex.compile(r"(?<!\s)[^\S\n]*\n\s*")
 
 

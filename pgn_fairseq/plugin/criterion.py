@@ -37,7 +37,7 @@ class PgnLoss(FairseqCriterion):
     ) -> tuple[Tensor, int, dict[str, Any]]:
         if model.training and self.awaits_coverage(model) and model.num_updates >= self.coverage_start_update:
             model.start_coverage()
-        losses = model(sample["sources"], sample["targets"], sample["real_rows"])
+        losses = model(sample["sources"], sample["targets"], sample["real_rows"], sample["subwords"])
         loss = losses.total(self.label_smoothing, self.coverage_weight if model.has_coverage_started else 0.0)
         count = sample["ntokens"]
         # The sums stay on the device until the update is over.

@@ -161,6 +161,7 @@ def search_flags_of_task(task: DictConfig) -> dict[str, Any]:
 # The flags that fairseq and the optimizers declare. Any that is not listed has the default `Rules()`.
 _FAIRSEQ_RULES = {
     "lr": Rules(0, inherited=_IF_GIVEN),
+    "encoder_lr": Rules(0),
     "clip_norm": Rules(0, inherited=_IF_GIVEN),
     "update_freq": Rules(inherited=_IF_GIVEN),
     "batch_size": Rules(1, inherited=_IF_GIVEN),

@@ -16,6 +16,9 @@ from pgn_fairseq.decoding.backends.checkpoint import Checkpoint
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.model.additions import PointerGenerator
 from pgn_fairseq.model.loss import TargetBatch, TokenLosses, token_losses
+from pgn_fairseq.model.operators import Operators
+from pgn_fairseq.model.pretrained.huggingface import EncoderStates, rebuilt_encoder
+from pgn_fairseq.model.pretrained.trainable import SubwordBatch, TrainableEncoder
 from pgn_fairseq.model.pretrained.vectors import load_vectors
 from pgn_fairseq.model.tensors import SourceBatch
 from pgn_fairseq.plugin.flags import ModelConfig, PaperModelConfig
@@ -26,6 +29,7 @@ from pgn_fairseq.text.tokenizers import Tokenizer
 # Update n enters the average with weight 9 / (n + 8), so the average looks back over about a tenth
 # of the run so far, however long the run will be.
 _RECENCY = 9
+_OF_ENCODERS = ("average_encoder.", "encoder.")
 
 
 class MisfitError(PgnError):
@@ -36,10 +40,14 @@ class MisfitError(PgnError):
 class PgnModel(BaseFairseqModel):
     coverage_on: Tensor
 
-    def __init__(self, network: PointerGenerator, keep_average: bool) -> None:
+    def __init__(
+        self, network: PointerGenerator, encoder: TrainableEncoder | None, keep_average: bool
+    ) -> None:
         super().__init__()
         self.network = network
         self.average = copy.deepcopy(network).requires_grad_(False) if keep_average else None
+        self.encoder = encoder
+        self.average_encoder = encoder.for_averaging() if encoder and keep_average else None
         # Whether the coverage loss has started is stored, since --reset-optimizer resets the update count.
         # It is a float because fairseq's script for averaging checkpoints takes only floats.
         self.register_buffer("coverage_on", torch.zeros(()))
@@ -54,11 +62,13 @@ class PgnModel(BaseFairseqModel):
     def build_model(cls, cfg: DictConfig, task: FairseqTask) -> "PgnModel":
         if getattr(task.cfg, "_name", None) != TASK:
             raise PgnError(f"this architecture needs the task {TASK}; leave out --task.")
-        return cls(task.build_network(), keep_average=not cfg.no_weight_average)
+        return cls(task.build_network(), task.trainable_encoder, keep_average=not cfg.no_weight_average)
 
-    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+    def load_state_dict(self, weights: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
+        if not self.encoder:  # Decoding needs only the encoder's graph, which the task has.
+            weights = {name: value for name, value in weights.items() if not name.startswith(_OF_ENCODERS)}
         try:
-            outcome = super().load_state_dict(*args, **kwargs)
+            outcome = super().load_state_dict(weights, *args, **kwargs)
         except RuntimeError:
             raise MisfitError("its weights do not fit its settings") from None
         self.has_coverage_started = bool(self.coverage_on)
@@ -73,7 +83,11 @@ class PgnModel(BaseFairseqModel):
         """Training updates `network`. Validation and decoding use the running average of its weights."""
         return self.network if self.training or self.average is None else self.average
 
-    def forward(self, sources: SourceBatch, targets: TargetBatch, real_rows: Tensor) -> TokenLosses:
+    def forward(
+        self, sources: SourceBatch, targets: TargetBatch, real_rows: Tensor, subwords: SubwordBatch | None
+    ) -> TokenLosses:
+        if self.encoder and subwords:
+            sources = sources._replace(pretrained=self.encoder(subwords))
         return token_losses(self.active, sources, targets, real_rows)
 
     def set_num_updates(self, num_updates: int) -> None:
@@ -86,6 +100,13 @@ class PgnModel(BaseFairseqModel):
             return
         means: list[Tensor] = list(self.average.parameters())
         weights = [weight.float() for weight in self.network.parameters()]
+        if self.encoder and self.average_encoder:
+            for mean, weight in zip(
+                self.average_encoder.parameters(), self.encoder.parameters(), strict=True
+            ):
+                if weight.requires_grad:
+                    means.append(mean)
+                    weights.append(weight)
         share = _RECENCY / (updates_before + _RECENCY)
         if moved is None:
             torch._foreach_lerp_(means, weights, share)
@@ -128,6 +149,16 @@ def start_from_vectors(
     rows = has_vector.nonzero().squeeze(1) + len(SPECIAL_WORDS)
     network.embedding[rows, :width] = vectors * (network.embedding.std() / vectors.std())
     logger.info("%s has vectors for %d of %d words", source, len(rows), len(words))
+
+
+def stored_trainable_encoder(checkpoint: Checkpoint, operators: Operators) -> TrainableEncoder:
+    """The encoder that a checkpoint has trained, with the weights from which its graph was made."""
+    weights, config = checkpoint.state["model"], checkpoint.state["task_state"]["encoder_config"]
+    model = rebuilt_encoder(checkpoint.spec.network.pretrained_encoder, config)
+    encoder = TrainableEncoder(EncoderStates(model), operators)
+    prefix = next(prefix for prefix in _OF_ENCODERS if any(name.startswith(prefix) for name in weights))
+    encoder.load_state_dict({name: weights[prefix + name] for name in encoder.state_dict()})
+    return encoder
 
 
 @torch.no_grad()

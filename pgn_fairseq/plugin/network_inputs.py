@@ -14,6 +14,7 @@ from pgn_fairseq.model.copying import extend
 from pgn_fairseq.model.loss import TargetBatch, real_rows
 from pgn_fairseq.model.pretrained.frozen import FrozenEncoder
 from pgn_fairseq.model.pretrained.store import StateStore
+from pgn_fairseq.model.pretrained.trainable import SubwordBatch
 from pgn_fairseq.model.tensors import SourceBatch, padded
 from pgn_fairseq.plugin.dictionary import OpenDictionary
 from pgn_fairseq.settings.model_spec import ModelSpec
@@ -24,25 +25,25 @@ from pgn_fairseq.text.symbols import EOS, PAD
 class NetworkInputs:
     def __init__(self, spec: ModelSpec, encoder: FrozenEncoder | None, dictionary: OpenDictionary) -> None:
         self._vocabulary = spec.build_vocabulary()
-        self._encoder, self._dictionary = encoder, dictionary
+        self.encoder, self._dictionary = encoder, dictionary
         self._readings = torch.zeros(3, 0, dtype=torch.long)  # Column n has token n's word, case and kind.
         self._stores: list[StateStore] = []
 
     def store_states(self, folder: Path, label: str, sources: Texts) -> None:
-        if self._encoder:
+        if self.encoder:
             self._stores.append(
                 StateStore(
-                    folder, label, self._encoder, sources.sizes, lambda n: self._pieces(sources[n].tolist())
+                    folder, label, self.encoder, sources.sizes, lambda n: self._pieces(sources[n].tolist())
                 )
             )
 
     def states(self, pieces: Sequence[str]) -> NDArray[np.floating]:
         """The pretrained encoder's states of a source. They are computed only if they are not on disk."""
-        assert self._encoder
+        assert self.encoder
         for store in self._stores:
             if (states := store.get(pieces)) is not None:
                 return states
-        return self._encoder.states(pieces)
+        return self.encoder.states(pieces)
 
     def words(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The ids of the tokens' words, their cases, and their kinds of literal."""
@@ -54,7 +55,9 @@ class NetworkInputs:
         words, cases, kinds = self._readings[:, tokens]
         return words, cases, kinds
 
-    def added_to(self, sample: dict[str, Any], hidden: np.ndarray | None = None) -> dict[str, Any]:
+    def added_to(
+        self, sample: dict[str, Any], hidden: np.ndarray | None = None, trains_encoder: bool = False
+    ) -> dict[str, Any]:
         """Add the criterion's inputs to a sample. Look-ups use the CPU's copy, so none waits for a GPU."""
         batch = sample["on_host"]
         vocab_size = len(self._vocabulary.words)
@@ -66,12 +69,17 @@ class NetworkInputs:
         target, target_cases = map(to_device, self.words(batch.target)[:2])
         hidden_mask = None if hidden is None else to_device(torch.from_numpy(hidden))
         pretrained = torch.zeros(*source.shape, 0)
-        if self._encoder:
+        subwords = None
+        if self.encoder and trains_encoder:
+            sources = [self.encoder.subwords(self._pieces(row)) for row in batch.source.tolist()]
+            subwords = SubwordBatch(*map(to_device, SubwordBatch.of(sources, source.size(1))))
+        elif self.encoder:
             pretrained = padded((self.states(self._pieces(row)) for row in batch.source.tolist()), 0)
         source_ext_ids = extend(source, source, vocab_size, hidden_mask)
         return sample | {
             "sources": SourceBatch(source_ext_ids, source_cases, to_device(pretrained), kinds),
             "targets": TargetBatch(extend(target, source, vocab_size, hidden_mask), target_cases),
+            "subwords": subwords,
             "real_rows": to_device(real_rows(batch.target)),
         }
 

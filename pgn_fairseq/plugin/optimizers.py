@@ -11,6 +11,7 @@ from omegaconf import II, DictConfig
 from torch import Tensor
 
 from pgn_fairseq.errors import PgnError
+from pgn_fairseq.model.pretrained.trainable import ENCODER_GROUP
 from pgn_fairseq.settings.network import ADAGRAD, ADAM
 
 
@@ -19,6 +20,7 @@ class AdamConfig(FairseqDataclass):
     adam_betas: str = field(default="(0.9, 0.98)", metadata={"help": "decay of the two moments"})
     adam_eps: float = field(default=1e-8, metadata={"help": "added to the divisor"})
     weight_decay: float = field(default=0.0, metadata={"help": "decoupled weight decay"})
+    encoder_lr: float = field(default=2e-4, metadata={"help": "--lr of the encoder, with --finetune-encoder"})
     lr: List[float] = II("optimization.lr")  # noqa: UP006
 
 
@@ -69,7 +71,17 @@ class _FusedOptimizer(FairseqOptimizer):
 class FusedAdam(_FusedOptimizer):
     def __init__(self, cfg: DictConfig, params: list[Tensor]) -> None:
         super().__init__(cfg)
-        self._optimizer = torch.optim.AdamW(params, fused=True, **self.optimizer_config)
+        of_network = [weight for weight in params if vars(weight).get("param_group") != ENCODER_GROUP]
+        of_encoder = [weight for weight in params if vars(weight).get("param_group") == ENCODER_GROUP]
+        groups = [{"params": weights} for weights in (of_network, of_encoder) if weights]
+        self._optimizer = torch.optim.AdamW(groups, fused=True, **self.optimizer_config)
+
+    def set_lr(self, lr: float) -> None:
+        """The encoder's rate follows the same schedule, at its own height."""
+        of_network, *of_encoder = self.param_groups
+        of_network["lr"] = lr
+        for group in of_encoder:
+            group["lr"] = self.cfg.encoder_lr * lr / (self.cfg.lr[0] or 1)
 
     @property
     def optimizer_config(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from pgn_fairseq.model.kernels.products import has_bf16
 from pgn_fairseq.plugin.flags import RULES
 from pgn_fairseq.plugin.validation import METRICS
 from pgn_fairseq.settings.flags import flag, require
-from pgn_fairseq.settings.network import CRITERION
+from pgn_fairseq.settings.network import ADAM, CRITERION
 
 
 def check_flags(args: Namespace, given: dict[str, Any], inherited: dict[str, Any], command: str) -> None:
@@ -30,8 +30,12 @@ def check_flags(args: Namespace, given: dict[str, Any], inherited: dict[str, Any
         raise PgnError(
             "fairseq-interactive cannot print a soft alignment; use fairseq-generate or `pgn view`."
         )
-    if args.precision == "bf16" and (on_gpu(args) or not has_bf16()):
+    if args.precision == "bf16" and not can_use_bf16(args):
         raise PgnError("--precision bf16 needs a CPU with bf16 instructions; on a GPU use --amp.")
+
+
+def can_use_bf16(args: Namespace) -> bool:
+    return has_bf16() and not on_gpu(args)
 
 
 def on_gpu(args: Namespace) -> bool:
@@ -56,6 +60,11 @@ def _unusable_flags(
                 yield excluded, f"{flag(name)} rules it out"
             elif inherited.get(name):
                 yield excluded, f"the checkpoint's {flag(name)} rules it out"
+    if command == "train" and not getattr(args, "pretrained_encoder", ""):
+        for name in ("finetune_encoder", "encoder_layers"):
+            yield name, "it needs --pretrained-encoder"
+    if not getattr(args, "finetune_encoder", False):
+        yield "encoder_lr", "it needs --finetune-encoder"
     if not on_gpu(args):
         for name in ("fp16", "amp"):
             yield name, "it needs a GPU; on a CPU use --precision bf16"
@@ -64,6 +73,10 @@ def _unusable_flags(
 def _check_training(args: Namespace) -> None:
     if args.criterion != CRITERION:
         raise PgnError(f"--criterion {args.criterion} knows nothing of copied words. Leave it out.")
+    if getattr(args, "finetune_encoder", False) and (args.optimizer != ADAM or args.fp16):
+        raise PgnError(
+            f"--finetune-encoder needs --optimizer {ADAM}, for its own learning rate, and --amp for --fp16."
+        )
     if args.num_shards != 1:
         raise PgnError("--num-shards is for decoding; train on several processes with torchrun.")
     if args.lr_scheduler == "inverse_sqrt" and args.warmup_updates < 1:
@@ -94,9 +107,10 @@ def checked_checkpoint(paths: str) -> Checkpoint:
                 f"{checkpoint.path} is damaged (it has weights that are not finite). Use another checkpoint."
             )
     for other in others:
-        if not other.spec.reads_like(first.spec):
+        if not other.reads_like(first):
             raise PgnError(
-                f"{first.path} and {other.path} differ in vocabulary or tokenizer, so they cannot form an "
-                "ensemble. Train them on the same folder with the same --vocab-size."
+                f"{first.path} and {other.path} differ in vocabulary or tokenizer, or in their encoder, so "
+                "they cannot form an ensemble. Train them on the same folder with the same --vocab-size, "
+                "and without --finetune-encoder."
             )
     return first

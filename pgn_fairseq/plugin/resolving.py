@@ -94,6 +94,8 @@ def _inherited_flags(args: Namespace, given: dict[str, Any], origin: Origin) -> 
     inherited = origin.settings(args, given)
     if not refusals.on_gpu(args):
         inherited = {name: value for name, value in inherited.items() if name not in ("fp16", "amp")}
+    if not refusals.can_use_bf16(args) and "precision" not in origin.was_given:
+        inherited.pop("precision", None)
     if inherited.get("batch_size") and "batch_size" not in origin.was_given:
         # A default batch keeps its total size when the run goes on with another number of processes.
         processes_before = origin.checkpoint.state["cfg"]["distributed_training"]["distributed_world_size"]
@@ -118,6 +120,8 @@ def _apply_data_defaults(args: Namespace, resolved: dict[str, Any], origin: Orig
     values = {name: value for name, value in resolved.items() if value is not None}
     corpus = data.profile(args.train_subset, training.source_cut(values, args))
     defaults = training.training_defaults(values, args, corpus)
+    if values.get("finetune_encoder") and refusals.can_use_bf16(args):
+        defaults["precision"] = "bf16"
     if used := _apply_defaults(args, resolved, defaults):
         logger.info("defaults for these %d training pairs: %s", corpus.pairs, " ".join(as_flags(used)))
 

@@ -28,13 +28,19 @@ from pgn_fairseq.model.additions import PointerGenerator
 from pgn_fairseq.model.kernels import FastOperators
 from pgn_fairseq.model.pretrained import store
 from pgn_fairseq.model.pretrained.frozen import FrozenEncoder
-from pgn_fairseq.model.pretrained.huggingface import fetch
+from pgn_fairseq.model.pretrained.huggingface import EncoderStates, fetch, with_graph_of
+from pgn_fairseq.model.pretrained.trainable import TrainableEncoder
 from pgn_fairseq.plugin import optimizers, validation
 from pgn_fairseq.plugin.dataset import PairDataset
 from pgn_fairseq.plugin.dictionary import Detokenizer, OpenDictionary
 from pgn_fairseq.plugin.flags import TaskConfig
 from pgn_fairseq.plugin.generator import Generator
-from pgn_fairseq.plugin.model import PgnModel, start_from_checkpoint, start_from_vectors
+from pgn_fairseq.plugin.model import (
+    PgnModel,
+    start_from_checkpoint,
+    start_from_vectors,
+    stored_trainable_encoder,
+)
 from pgn_fairseq.plugin.network_inputs import NetworkInputs
 from pgn_fairseq.plugin.new_spec import new_spec
 from pgn_fairseq.plugin.resolving import Resolved
@@ -57,7 +63,6 @@ class PgnTask(FairseqTask):
 
     spec: ModelSpec  # Decoding takes this from the checkpoint, and training derives it from the data.
     tokenizer: Tokenizer
-    _encoder: FrozenEncoder | None
     _inputs: NetworkInputs
     _network_config: NetworkConfig  # That of the model that is being built. An ensemble has several.
 
@@ -67,6 +72,9 @@ class PgnTask(FairseqTask):
         self._resolved = Resolved.unpacked(cfg.resolved)
         # When fairseq builds the task from a checkpoint, to decode or validate, it sets this first.
         self._stored_state: State | None = None
+        self.trainable_encoder: TrainableEncoder | None = None  # Only while it is trained.
+        self._untraced: TrainableEncoder | None = None  # It has changed since its graph was made.
+        self._operators = FastOperators(torch.bfloat16 if str(cfg.precision) == "bf16" else torch.float32)
         self._lines_read = 0
         self.checkpoint_paths: list[str] = []  # `patches/loading.py` sets the paths that fairseq has loaded.
 
@@ -97,7 +105,22 @@ class PgnTask(FairseqTask):
     # The model
 
     def state_dict(self) -> State:
-        return task_state(self.spec, self._encoder)
+        self._trace_encoder()
+        state = task_state(self.spec, self._inputs.encoder)
+        if self.trainable_encoder:
+            state["encoder_config"] = self.trainable_encoder.states.model.config.to_json_string(
+                use_diff=False
+            )
+        return state
+
+    def _trace_encoder(self) -> None:
+        """Validation and the checkpoint get a graph of the trained encoder, just as users will run it."""
+        if self._untraced and self._inputs.encoder:
+            try:
+                self._inputs.encoder = with_graph_of(self._untraced.states, self._inputs.encoder)
+            except PgnError as error:
+                raise PgnError(f"training diverged: {error}. Resume with a lower --encoder-lr.") from None
+        self._untraced = None
 
     def load_state_dict(self, state_dict: State) -> None:
         self._stored_state = state_dict
@@ -127,8 +150,12 @@ class PgnTask(FairseqTask):
             raise PgnError("this task has neither a checkpoint nor flags that parse_args_and_arch has read.")
         origin = self.resumed or self._base
         encoder = origin.encoder if origin else None
-        if network.pretrained_encoder and not origin:
-            encoder = fetch(network.pretrained_encoder)
+        if origin and network.finetune_encoder:
+            self.trainable_encoder = stored_trainable_encoder(origin, self._operators)
+        elif network.pretrained_encoder and not origin:
+            encoder, model = fetch(network.pretrained_encoder, network.encoder_layers)
+            if network.finetune_encoder:
+                self.trainable_encoder = TrainableEncoder(EncoderStates(model), self._operators)
         base = self._base.spec if self._base else None
         resumed = self.resumed.spec if self.resumed else None
         self._use_spec(
@@ -137,7 +164,7 @@ class PgnTask(FairseqTask):
         self._network_config = network
 
     def _use_spec(self, spec: ModelSpec, encoder: FrozenEncoder | None) -> None:
-        self.spec, self._encoder = spec, encoder
+        self.spec = spec
         self.tokenizer = tokenizer_from_settings(spec.tokenizer)
         self.dictionary.fill(spec.vocabulary)
         self.dictionary.holds_plain_tokens = isinstance(self.tokenizer, SpaceTokenizer)
@@ -145,10 +172,9 @@ class PgnTask(FairseqTask):
         self._augmentation = Augmentation(self.cfg, spec, self.cfg.seed)
 
     def build_network(self) -> PointerGenerator:
-        words, encoder = self.spec.vocabulary, self._encoder
-        operators = FastOperators(torch.bfloat16 if str(self.cfg.precision) == "bf16" else torch.float32)
+        words, encoder = self.spec.vocabulary, self._inputs.encoder
         network = PointerGenerator(
-            self._network_config, len(words), operators, encoder.width if encoder else 0
+            self._network_config, len(words), self._operators, encoder.width if encoder else 0
         )
         if self._stored_state is not None or self.resumed:
             return network
@@ -160,7 +186,7 @@ class PgnTask(FairseqTask):
 
     @property
     def _states(self) -> States | None:
-        return self._inputs.states if self._encoder else None
+        return self._inputs.states if self._inputs.encoder else None
 
     # The data
 
@@ -206,7 +232,8 @@ class PgnTask(FairseqTask):
                 self._scorer.references[split] = self.data.references(parts)
         if self._stored_state is None:
             dataset.check_areas(name)
-            self._inputs.store_states(Path(self.cfg.save_dir, store.FOLDER), split, dataset.sources)
+            if not self.trainable_encoder:
+                self._inputs.store_states(Path(self.cfg.save_dir, store.FOLDER), split, dataset.sources)
         self.datasets[split] = dataset
 
     def get_interactive_tokens_and_lengths(
@@ -253,11 +280,12 @@ class PgnTask(FairseqTask):
         hidden = self._augmentation.hidden_words(
             self._inputs.words(tokens)[0].numpy(), ids.tolist(), update_num
         )
-        sample = self._inputs.added_to(sample, hidden)
+        sample = self._inputs.added_to(sample, hidden, trains_encoder=bool(self.trainable_encoder))
         return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
 
     def optimizer_step(self, optimizer: FairseqOptimizer, model: PgnModel, update_num: int) -> None:
         model.update_average(update_num, moved=optimizers.step(optimizer))
+        self._untraced = model.average_encoder or model.encoder
 
     @cached_property
     def _scorer(self) -> validation.ValidationScorer | None:
@@ -266,6 +294,7 @@ class PgnTask(FairseqTask):
         return validation.ValidationScorer(self.cfg, self.spec, self._states, self.dictionary)
 
     def begin_valid_epoch(self, epoch: int, model: PgnModel) -> None:
+        self._trace_encoder()
         if self._scorer:
             self._scorer.samples_due = validation.SAMPLES_SHOWN
 

@@ -20,6 +20,7 @@ class JobTraits:
     reads_in_parts: bool = False  # It goes through a long text a few sentences at a time, and cuts nothing.
     has_wide_attention: bool = False
     has_cursor: bool = False
+    gains_from_finetuning: bool = True  # Of its pretrained encoder.
 
     # The default rules of the search, and what `pgn tune` tries.
     tolerance: float = STRICT_SHARE  # The share of the training targets that a rule may make impossible.
@@ -54,6 +55,7 @@ JOBS = {
         scores=("bleu", "chrf"),
         reads_in_parts=True,
         has_wide_attention=True,
+        gains_from_finetuning=False,
         keeps_any_literal=True,
         forbids_doubling=True,
         narrows_digits=True,

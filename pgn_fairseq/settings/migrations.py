@@ -38,8 +38,9 @@ def _from_2(state: State) -> State:
 
 
 def _from_3(state: State) -> State:
-    """Version 3 had no cursor, and did not know which words its targets keep."""
-    return state | {"network": state["network"] | {"no_cursor": True}, "kept": None}
+    """Version 3 had no cursor, kept its encoder whole and frozen, and did not know which words are kept."""
+    added = {"no_cursor": True, "encoder_layers": 0, "finetune_encoder": False}
+    return state | {"network": state["network"] | added, "kept": None}
 
 
 # Each takes the state of its version to that of the next.

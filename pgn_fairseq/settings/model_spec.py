@@ -152,7 +152,7 @@ class ModelSpec:
         """Whether a text becomes the same input for both."""
         return (self.vocabulary, self.tokenizer) == (other.vocabulary, other.tokenizer) and all(
             getattr(self.network, name) == getattr(other.network, name)
-            for name in ("no_case_copy", "pretrained_encoder")
+            for name in ("no_case_copy", "pretrained_encoder", "encoder_layers", "finetune_encoder")
         )
 
 

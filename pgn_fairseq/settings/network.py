@@ -44,8 +44,12 @@ class NetworkConfig:
         False, "do not tell the encoder whether a token is a date, a URL and so on"
     )
     pretrained_encoder: str = setting(
-        "", "feed the GRU with the frozen states of this Hugging Face encoder: its name or folder"
+        "", "feed the GRU with the states of this Hugging Face encoder: its name or folder"
     )
+    encoder_layers: int = setting(
+        0, "keep only this many of the pretrained encoder's first layers; 0 keeps all", 0
+    )
+    finetune_encoder: bool = setting(False, "train the pretrained encoder too, all but its word vectors")
 
 
 @dataclass

@@ -28,6 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="a Hugging Face name, a folder, or none (default: auto, which takes one if the pairs are few)",
     )
+    parser.add_argument(
+        "--finetune-encoder",
+        action=argparse.BooleanOptionalAction,
+        help="train the encoder too (default: where that pays, and takes no more than about 20 minutes)",
+    )
+    parser.add_argument(
+        "--unlabelled", metavar="FILE", help="texts without targets, through which a small model learns too"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -44,4 +52,7 @@ def run(args: argparse.Namespace) -> None:
     # SIGTERM is turned into an exception, so that the clean-up ends fairseq-train too.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     given = {name: paths for name, paths in splits.items() if paths}
-    train(given, Path(args.out), config, args.pretrained_encoder, args.passed_on)
+    flags = args.passed_on
+    if args.finetune_encoder is not None:
+        flags = ["--finetune-encoder" if args.finetune_encoder else "--no-finetune-encoder", *flags]
+    train(given, Path(args.out), config, args.pretrained_encoder, flags, unlabelled=args.unlabelled)

@@ -1,25 +1,29 @@
 """Prepare, train, tune, export and report. Each step is skipped if its result is up to date."""
 
 import shlex
+import shutil
+import zlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from pgn_fairseq import load
-from pgn_fairseq.apps.training.choices import AUTO, NONE, choose_encoder, choose_job
+from pgn_fairseq.apps.training.choices import AUTO, NONE, choose_encoder, choose_job, should_finetune
+from pgn_fairseq.apps.training.distilling import Candidate, Distilled, labelled, new_texts
 from pgn_fairseq.apps.training.evaluation import evaluate, verdict
-from pgn_fairseq.apps.training.fairseq_process import by_name, check_flags, run_fairseq
+from pgn_fairseq.apps.training.fairseq_process import by_name, check_flags, run_fairseq, without_encoder_flags
 from pgn_fairseq.apps.training.report_page import render_report
 from pgn_fairseq.apps.training.resuming import check_data, clear_damage, is_whole_export, restore_last
-from pgn_fairseq.apps.training.run_folder import RunFolder
+from pgn_fairseq.apps.training.run_folder import RunFolder, RunRecord
 from pgn_fairseq.apps.training.training_log import epochs_of
 from pgn_fairseq.data.corpus.files import PREPARED
 from pgn_fairseq.data.corpus.folder import PreparedFolder
-from pgn_fairseq.data.preparing.prepare import PrepareConfig, prepare
+from pgn_fairseq.data.preparing.prepare import PrepareConfig, prepare, prepare_with_more
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import atomic_file
 from pgn_fairseq.hardware import AUTO_DEVICE
-from pgn_fairseq.manifest import checksum
+from pgn_fairseq.manifest import checksum, is_intact
 from pgn_fairseq.settings.flags import as_flags, flag
 from pgn_fairseq.settings.network import ARCHITECTURE
 
@@ -35,6 +39,7 @@ def train(
     encoder: str = AUTO,
     flags: Sequence[str] = (),
     log: Callable[[str], None] = print,
+    unlabelled: str | None = None,
 ) -> RunFolder:
     """`paths` has "train", and may have "valid" and "test". `flags` go to fairseq-train."""
     check_flags(flags)
@@ -44,11 +49,15 @@ def train(
         steps.prepare(paths, config)
         clear_damage(run, log)
         steps.resolve_job(by_name(flags))
-        steps.resolve_encoder(encoder, by_name(flags))
+        texts = new_texts(unlabelled, run.data, config, log) if unlabelled else []
+        steps.resolve_encoder(encoder, by_name(flags), is_needed=bool(texts))
         steps.train(list(flags))
         steps.make(run.tuned, run.best, steps.tune)
-        steps.make(run.model, run.tuned, steps.export, is_whole_export)
-        steps.make(run.report, run.tuned, steps.report)
+        if texts:
+            steps.distil(texts, without_encoder_flags(flags))
+        else:
+            steps.make_export(run.model, run.tuned)
+            steps.make(run.report, run.tuned, steps.report)
     log(f"\nOpen {run.report} to judge the model. To use it: pgn serve {shlex.quote(str(run.model))}")
     return run
 
@@ -90,24 +99,30 @@ class _Steps:
             self.log(f"The job is {job.kind}, since {job.reason}.")
         run.save()
 
-    def resolve_encoder(self, asked: str, flags: dict[str, str]) -> None:
-        record = self.run.record
+    def resolve_encoder(self, asked: str, flags: dict[str, str], is_needed: bool) -> None:
+        run, record = self.run, self.run.record
         named = None if asked in (AUTO, NONE) else asked
-        if self.run.has_weights:
-            if asked != AUTO and named != record.encoder:
-                raise PgnError(
-                    f"{self.run.path} was started with --pretrained-encoder {record.encoder or NONE}. "
-                    "Leave the flag out, or name a new --out."
-                )
-            return
-        # Another architecture gets no encoder unless one is named, and a checkpoint brings its own.
-        is_default_arch = flags.get("--arch", flags.get("-a", ARCHITECTURE)) == ARCHITECTURE
-        starts_from_checkpoint = flags.keys() & {"--finetune-from-model", *_RESUMING_FLAGS}
-        if asked == AUTO and is_default_arch and not starts_from_checkpoint:
-            record.encoder = choose_encoder(PreparedFolder(self.run.data), self.log)
-        else:
-            record.encoder = named
-        self.run.save()
+        if not run.has_weights:
+            # Another architecture gets no encoder unless one is named, and a checkpoint brings its own.
+            is_default_arch = flags.get("--arch", flags.get("-a", ARCHITECTURE)) == ARCHITECTURE
+            is_new = not flags.keys() & {"--finetune-from-model", *_RESUMING_FLAGS}
+            record.encoder, record.finetunes = named, False
+            if asked == AUTO and is_default_arch and is_new:
+                is_wanted = is_needed or "--finetune-encoder" in flags
+                record.encoder = choose_encoder(PreparedFolder(run.data), self.log, is_wanted)
+            if record.encoder and record.job and is_default_arch and is_new:
+                record.finetunes = should_finetune(record.encoder, run.data, record.job, flags, self.log)
+            run.save()
+        elif asked != AUTO and named != record.encoder:
+            raise PgnError(
+                f"{run.path} was started with --pretrained-encoder {record.encoder or NONE}. "
+                "Leave the flag out, or name a new --out."
+            )
+        if is_needed and not record.encoder:
+            raise PgnError(
+                "--unlabelled needs a model with a pretrained encoder to label the texts, and this run has "
+                "none. Name one with --pretrained-encoder, or leave out --unlabelled."
+            )
 
     def train(self, flags: list[str]) -> None:
         run, record = self.run, self.run.record
@@ -172,17 +187,57 @@ class _Steps:
         self._announce("tune", self.run.best, self.run.data, "--output", self.run.tuned, *device_flags)
         tune(self.run.best, self.run.data, self.run.tuned, log=self.log, device=self.device)
 
-    def export(self) -> None:
+    def make_export(self, folder: Path, checkpoint: Path) -> None:
+        self.make(folder, checkpoint, partial(self.export, checkpoint, folder), is_whole_export)
+
+    def export(self, checkpoint: Path, folder: Path) -> None:
         from pgn_fairseq.decoding.export import export
 
-        self._announce("export", self.run.tuned, "--output", self.run.model)
-        export(self.run.tuned, self.run.model)
+        self._announce("export", checkpoint, "--output", folder)
+        export(checkpoint, folder)
 
-    def report(self) -> None:
+    def distil(self, texts: list[str], flags: list[str]) -> None:
+        """Have the model label the texts, train a small one on them and the pairs, and take either."""
+        run, small = self.run, RunFolder(self.run.small)
+        self.make_export(run.large, run.tuned)
+        with small.claimed():
+            steps = replace(self, run=small)
+            steps.prepare_from_teacher(run, texts)
+            clear_damage(small, self.log)
+            steps.train(flags)
+            steps.make(small.tuned, small.best, steps.tune)
+            steps.make_export(small.model, small.tuned)
+        both = Distilled(
+            *(Candidate.measured(folder, PreparedFolder(run.data)) for folder in (run.large, small.model))
+        )
+        self.log(f"\n{both.choice}")
+        self.make_export(run.model, small.tuned if both.takes_small else run.tuned)
+        self.make(run.report, small.tuned, partial(self.report, both))
+
+    def prepare_from_teacher(self, teacher: RunFolder, texts: list[str]) -> None:
+        """If the teacher or the texts have changed, the small model starts afresh."""
+        run, stamp = self.run, zlib.crc32(ascii(texts).encode(), checksum(teacher.tuned))
+        if run.record.data != stamp:
+            shutil.rmtree(run.checkpoints, ignore_errors=True)
+            for path in (run.tuned, run.log, run.events):
+                path.unlink(missing_ok=True)
+            run.record = RunRecord(job=teacher.record.job)
+        if run.record.data != stamp or not is_intact(run.data, PREPARED):
+            pairs = labelled(teacher.large, texts)
+            self.log(
+                f"\nThe model labelled {len(pairs):,} texts with no sign of a fault. A small one learns them."
+            )
+            shutil.rmtree(run.data, ignore_errors=True)
+            prepare_with_more(teacher.data, pairs, run.data)
+            run.record.data = stamp
+            run.save()
+
+    def report(self, both: Distilled | None = None) -> None:
         """The report judges the exported model, since that is the one that will be used."""
         run = self.run
         evaluation = evaluate(load(run.model), PreparedFolder(run.data))
-        page = render_report(run, evaluation, epochs_of(run))
+        trained = RunFolder(run.small) if both and both.takes_small else run
+        page = render_report(run, evaluation, epochs_of(trained), both)
         with atomic_file(run.report) as scratch:
             scratch.write_text(page, encoding="utf-8")
         self.log("\n" + " ".join(verdict(evaluation)))

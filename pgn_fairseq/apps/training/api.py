@@ -30,6 +30,7 @@ def train(
     *,
     valid: "Pairs | None" = None,
     test: "Pairs | None" = None,
+    unlabelled: "Pairs | None" = None,
     pretrained_encoder: str | Path | None = AUTO,
     fairseq_flags: str | Sequence[object] = (),
     tell: Callable[[str], None] = print,
@@ -50,7 +51,10 @@ def train(
             for name, split in splits.items()
             if split is not None
         }
-        return load(training.train(paths, Path(out), config, encoder, flags, tell).model)
+        if isinstance(unlabelled, list | tuple):  # A text stands for itself here, and not for a path.
+            unlabelled = [{"source": text} if isinstance(text, str) else text for text in unlabelled]
+        texts = None if unlabelled is None else as_paths(unlabelled, Path(scratch, "unlabelled.jsonl"))[0]
+        return load(training.train(paths, Path(out), config, encoder, flags, tell, texts).model)
 
 
 def as_paths(pairs: Pairs, scratch: Path) -> list[str]:

@@ -1,8 +1,9 @@
 """What `pgn train` chooses before it trains: the kind of job with its metric, and a pretrained encoder."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
 from pgn_fairseq.data.corpus.folder import PreparedFolder
 from pgn_fairseq.data.corpus.shards import Data
@@ -47,11 +48,15 @@ ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 FEW_PAIRS = 20_000
 _ENGLISH_SHARE = 0.8
+_MOST_MINUTES = 20
+_PAIRS_READ_OF_1000 = 30_000
+# In multiplications for each subword. The products take three, and all else in a run about as long again.
+_COST_OF_A_WEIGHT = 6
 
 
-def choose_encoder(folder: PreparedFolder, log: Callable[[str], None]) -> str | None:
+def choose_encoder(folder: PreparedFolder, log: Callable[[str], None], is_wanted: bool) -> str | None:
     pairs = len(folder.split("train").source)
-    if pairs >= FEW_PAIRS:
+    if pairs >= FEW_PAIRS and not is_wanted:
         return None
     sources = [example.source for example in folder.examples("train")]
     if folder.tokenizer_settings["name"] == CharacterTokenizer.name or not _are_running_text(sources):
@@ -71,6 +76,47 @@ def choose_encoder(folder: PreparedFolder, log: Callable[[str], None]) -> str | 
     return name
 
 
+def should_finetune(
+    encoder: str, data: Path, job: str, flags: Mapping[str, str], log: Callable[[str], None]
+) -> bool:
+    """Whether to train the encoder too. This is false where the user's flags have decided."""
+    if flags.keys() & {"--finetune-encoder", "--no-finetune-encoder", "--optimizer", "--fp16"}:
+        return False
+    if not JOBS[job].gains_from_finetuning:
+        log(f"The encoder stays frozen, since training it is not known to help in {job}.")
+        return False
+    if (minutes := _finetuning_minutes(encoder, data, flags)) > _MOST_MINUTES:
+        log(
+            f"The encoder stays frozen, since training it would take about {minutes:.0f} minutes on this "
+            "machine. --finetune-encoder trains it all the same, for a better model."
+        )
+        return False
+    log(
+        f"The encoder is trained too, which gives a better model in about {math.ceil(minutes)} minute(s) on "
+        "this machine. --no-finetune-encoder is quicker."
+    )
+    return True
+
+
+def _finetuning_minutes(encoder: str, data: Path, flags: Mapping[str, str]) -> float:
+    from pgn_fairseq.model.kernels.products import multiplications_per_second
+    from pgn_fairseq.model.pretrained.huggingface import checked_encoder
+
+    layers = flags.get("--encoder-layers", "")
+    model, tokenizer = checked_encoder(encoder, int(layers) if layers.isdecimal() else 0)
+    weights = model.num_parameters(exclude_embeddings=True)
+    corpus = Data(str(data), None, None).profile("train", 0)
+    subwords = fmean(
+        len(tokenizer(source).input_ids) for source, _ in corpus.texts[:: 1 + corpus.pairs // 500]
+    )
+    # Larger corpora need fewer epochs, so the pairs that a run reads grow about as their square root.
+    pairs_read = _PAIRS_READ_OF_1000 * math.sqrt(corpus.pairs / 1000)
+    if (epochs := flags.get("--max-epoch", "")).isdecimal():
+        pairs_read = int(epochs) * corpus.pairs
+    speed = multiplications_per_second(may_use_gpu="--cpu" not in flags)
+    return pairs_read * subwords * weights * _COST_OF_A_WEIGHT / speed / 60
+
+
 def _are_running_text(sources: Sequence[str]) -> bool:
     """An encoder helps with words in context, and not with a single word or one that is spelled out."""
     without_single_letters = median(len(whole_words(source)) for source in sources)
@@ -79,9 +125,9 @@ def _are_running_text(sources: Sequence[str]) -> bool:
 
 
 def _fetch(name: str) -> None:
-    from pgn_fairseq.model.pretrained.huggingface import check_encoder
+    from pgn_fairseq.model.pretrained.huggingface import checked_encoder
 
-    check_encoder(name)
+    checked_encoder(name)
 
 
 def is_english(sources: Sequence[str]) -> bool:

@@ -43,6 +43,16 @@ def by_name(flags: Sequence[str]) -> dict[str, str]:
     return {name: " ".join(words) for name, words in values.items()}
 
 
+def without_encoder_flags(flags: Sequence[str]) -> list[str]:
+    kept, is_kept = [], True
+    for word in flags:
+        if re.match("--?[a-z]", word):
+            is_kept = "encoder" not in word.partition("=")[0].split("-")
+        if is_kept:
+            kept.append(word)
+    return kept
+
+
 def check_flags(flags: Sequence[str]) -> None:
     given = by_name(flags)
     if reserved := [name for name in _RESERVED if name in given]:
@@ -60,6 +70,8 @@ def run_fairseq(run: RunFolder, flags: Sequence[str], log: Callable[[str], None]
         arguments += ["--arch", ARCHITECTURE]
     if run.record.encoder:
         arguments += ["--pretrained-encoder", run.record.encoder]
+    if run.record.finetunes:
+        arguments.append("--finetune-encoder")
     arguments += ["--save-dir", str(run.checkpoints), "--log-format", "json", "--log-interval", "10"]
     if "--keep-last-epochs" not in given:
         arguments.append("--no-epoch-checkpoints")

@@ -6,6 +6,7 @@ from html import escape
 from itertools import count
 
 from pgn_fairseq import __version__
+from pgn_fairseq.apps.training.distilling import Distilled
 from pgn_fairseq.apps.training.evaluation import Evaluation, Mistake, verdict
 from pgn_fairseq.apps.training.report_figures import line_chart, marked_difference
 from pgn_fairseq.apps.training.run_folder import RunFolder
@@ -21,10 +22,14 @@ _SOURCE_CHARACTERS = 400  # At most this much of a source is shown beside a wron
 _STILL_FALLING = 0.98  # A last validation loss below this share of the best earlier one is still falling.
 
 
-def render_report(run: RunFolder, evaluation: Evaluation, epochs: Sequence[Epoch]) -> str:
+def render_report(
+    run: RunFolder, evaluation: Evaluation, epochs: Sequence[Epoch], both: Distilled | None = None
+) -> str:
     title = f"Report on {run.path.resolve().name}"
     headline, *details = verdict(evaluation)
     with_encoder = f" with the pretrained encoder {run.record.encoder}" if run.record.encoder else ""
+    if both:
+        with_encoder += ", and then on texts that this model labelled" * both.takes_small
     about = (
         f"Trained on {evaluation.training_pairs:,} pairs{with_encoder}. The job is "
         f"{evaluation.job}. The figures are those of the exported model, by pgn {__version__}. "
@@ -33,6 +38,7 @@ def render_report(run: RunFolder, evaluation: Evaluation, epochs: Sequence[Epoch
     caution = "Scores compare wording, and cannot tell true from false. Read these before you decide."
     panels = (
         _scores(evaluation),
+        _two_models(evaluation, both) if both else "",
         _faults(evaluation),
         _confidence(run, evaluation),
         _learning(evaluation.job, epochs),
@@ -70,6 +76,21 @@ def _scores(evaluation: Evaluation) -> str:
         _table(["", "Model", "95% interval", "Baseline", "Better"], rows),
         f"<details><summary>The scores' settings</summary>{recipes}</details>",
     )
+
+
+def _two_models(evaluation: Evaluation, both: Distilled) -> str:
+    rows = [
+        [
+            name,
+            str(model.folder),
+            f"{model.score:.1f}",
+            f"{model.megabytes:.1f}",
+            f"{model.texts_per_second:,.0f}",
+        ]
+        for name, model in (("With the encoder", both.large), ("Small", both.small))
+    ]
+    head = ["Model", "Folder", JOBS[evaluation.job].short_metric_name, "MB", "Texts a second"]
+    return _panel("The two models", _note(both.choice), _table(head, rows))
 
 
 def _faults(evaluation: Evaluation) -> str:

@@ -103,11 +103,12 @@ def clear_damage(run: RunFolder, log: Callable[[str], None]) -> None:
             log(f"{path} is damaged, and is set aside as {aside.name}.")
             if path == best and best != run.last and run.tuned.exists():
                 copy_atomically(run.tuned, best)  # The tuned checkpoint has the same weights as the best one.
-    if run.model.is_dir() and not is_whole_export(run.model):
-        log(f"{run.model} is damaged, so it is exported again.")
-        # `pgn export` will not replace a folder whose list of files it cannot read. A user's files stay.
-        for name in exported.ALL_FILES:
-            (run.model / name).unlink(missing_ok=True)
+    for folder in (run.model, run.large):
+        if folder.name in run.record.made_from and folder.is_dir() and not is_whole_export(folder):
+            log(f"{folder} is damaged, so it is exported again.")
+            # `pgn export` will not replace a folder whose list of files it cannot read. A user's files stay.
+            for name in exported.ALL_FILES:
+                (folder / name).unlink(missing_ok=True)
     if run.report.exists() and not run.report.read_bytes().rstrip().endswith(b"</html>"):
         run.report.unlink()
 

@@ -19,6 +19,7 @@ class RunRecord:
     format_version: int = RECORD_VERSION
     data: int | None = None  # The checksum of the prepared folder's manifest, which covers all its files.
     encoder: str | None = None
+    finetunes: bool = False  # `pgn train` chose to train the encoder, where the user's flags left that open.
     job: str | None = None  # None if the run took its job and its metric from a checkpoint.
     flags: list[str] = field(default_factory=list)  # The flags that the user gave for fairseq-train.
     finished: bool = False  # fairseq-train ran to its end with these flags.
@@ -35,6 +36,8 @@ class RunFolder:
         self.events = path / "progress.jsonl"
         self.tuned = path / "checkpoint_best.pt"
         self.model = path / "model"
+        self.large = path / "large"  # With --unlabelled, this is the export of the model with the encoder.
+        self.small = path / "small"  # It then teaches the model of this folder, which is a run of its own.
         self.report = path / "report.html"
         self.last = self.checkpoints / "checkpoint_last.pt"
         self.record = RunRecord()

@@ -69,7 +69,9 @@ def tune(
 
     calibration = _confidence(best, stored.spec.traits.has_one_answer, log)
     spec = replace(stored.spec, search=best.settings, confidence=calibration)
-    write_checkpoint({**stored.state, "task_state": task_state(spec, stored.encoder)}, output)
+    write_checkpoint(
+        {**stored.state, "task_state": stored.state["task_state"] | task_state(spec, stored.encoder)}, output
+    )
 
 
 def _log_beside_bar(progress: tqdm, log: Callable[[str], None], message: str) -> None:

@@ -9,7 +9,7 @@ import logging
 import numpy as np
 
 from pgn_fairseq.data.augmentation.literal_pairs import MOST_LITERAL_PAIRS, literal_pairs
-from pgn_fairseq.data.augmentation.swaps import Swaps, ValueSwaps, WordSwaps, swapped
+from pgn_fairseq.data.augmentation.swaps import ValueSwaps, WordSwaps, swapped
 from pgn_fairseq.data.corpus import Split, with_pairs
 from pgn_fairseq.data.corpus.files import Ids
 from pgn_fairseq.data.corpus.shards import Data
@@ -30,7 +30,7 @@ class Augmentation:
     def __init__(self, config: AugmentationConfig, spec: ModelSpec, seed: int) -> None:
         self._config, self._spec, self._seed = config, spec, seed
         self._tokenizer = tokenizer_from_settings(spec.tokenizer)
-        self._swaps: Swaps | None = None
+        self._swaps: ValueSwaps | WordSwaps | None = None
         self._swap_chance = 0.0
         self._never_hidden: list[int] = []
 
@@ -55,7 +55,7 @@ class Augmentation:
             return source, target
         pair = tuple(source[:-1].tolist()), tuple(target[:-1].tolist())
         rng = np.random.default_rng([self._seed, epoch, example, 2])
-        new_source, new_target = swapped(pair, self._swaps.slots(pair), self._swap_chance, rng)
+        new_source, new_target = swapped(pair, self._swaps.slots(pair, rng), self._swap_chance, rng)
         return np.array([*new_source, EOS]), np.array([*new_target, EOS])
 
     def with_added_pairs(self, pairs: Split, data: Data, split: str, lexicon: Lexicon) -> Split:

@@ -7,7 +7,7 @@ it has to be learnt for what it is. Texts are lists of token ids here.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,16 +19,14 @@ from pgn_fairseq.text.vocabulary import Lexicon
 Text = tuple[int, ...]
 Pair = tuple[Text, Text]
 
+_EDITS_IN_A_TEXT = 3
+
 
 class Slot(NamedTuple):
     """A part of the source and its counterpart in the target, with the pairs that may replace them."""
 
     spans: tuple[range, range]
     fillers: Sequence[Pair]
-
-
-class Swaps(Protocol):
-    def slots(self, pair: Pair) -> Iterable[Slot]: ...
 
 
 def swapped(pair: Pair, slots: Iterable[Slot], chance: float, rng: np.random.Generator) -> list[list[int]]:
@@ -49,18 +47,21 @@ class WordSwaps:
         self, respelled: dict[str, tuple[str, ...]], pairs: Iterable[Pair], lexicon: Lexicon
     ) -> None:
         self._lexicon = lexicon
-        edits = [((lexicon.id(old),), tuple(lexicon.ids(new))) for old, new in respelled.items()]
-        # Without as many copied words, the model would learn that any word out of place must be changed.
-        copied = {
-            source[span.start] for source, target in pairs for span, _ in self._copies((source, target))
-        }
-        known = sorted(copied.intersection(range(len(lexicon.vocabulary))).difference(lexicon.ids(respelled)))
-        self._fillers = edits * max(len(known) // max(len(edits), 1), 1) + [
-            ((word,), (word,)) for word in known
-        ]
+        self._edits = [((lexicon.id(old),), tuple(lexicon.ids(new))) for old, new in respelled.items()]
+        copied = {pair[0][span.start] for pair in pairs for span, _ in self._copies(pair)}
+        self._known = sorted(
+            copied.intersection(range(len(lexicon.vocabulary))) - set(lexicon.ids(respelled))
+        )
 
-    def slots(self, pair: Pair) -> Iterable[Slot]:
-        return [Slot(spans, self._fillers) for spans in self._copies(pair) if self._fillers]
+    def slots(self, pair: Pair, rng: np.random.Generator) -> Iterable[Slot]:
+        """A text gets few different fillers, so that words recur in it, also those that an edit writes."""
+        if not self._edits or not self._known:
+            return []
+        edits = [self._edits[n] for n in rng.integers(len(self._edits), size=_EDITS_IN_A_TEXT)]
+        # Without words that stay, the model would learn that any word out of place must be changed.
+        staying = [edits[0][1], *((self._known[n],) for n in rng.integers(len(self._known), size=2))]
+        fillers = [*edits, *((words, words) for words in staying)]
+        return [Slot(spans, fillers) for spans in self._copies(pair)]
 
     def _copies(self, pair: Pair) -> Iterator[tuple[range, range]]:
         source, target = map(self._lexicon.words, pair)
@@ -100,7 +101,7 @@ class ValueSwaps:
         agreements = [other == group[0] for group in by_wording.values() for other in group[1:]]
         self._wording_decides = fmean(agreements or [True]) >= NEARLY_ALL
 
-    def slots(self, pair: Pair) -> Iterable[Slot]:
+    def slots(self, pair: Pair, rng: np.random.Generator) -> Iterable[Slot]:
         copied, others = self._values(pair)
         has_own_number = any(json_tokens.opens_number(self._lexicon.words(value)[0]) for value in others)
         if has_own_number or (others and not self._wording_decides):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pgn_fairseq.data.corpus.files import PREPARED
+from pgn_fairseq.data.corpus.folder import PreparedFolder
 from pgn_fairseq.data.defaults.job import are_json, derive_job
 from pgn_fairseq.data.defaults.profile import SAMPLE_PAIRS
 from pgn_fairseq.data.defaults.tokens import label_fields, needs_characters, whole_literals
@@ -27,7 +28,7 @@ from pgn_fairseq.hardware import usable_cores
 from pgn_fairseq.progress import progress_bar
 from pgn_fairseq.text import json_tokens
 from pgn_fairseq.text.literals import KINDS, parse_kinds
-from pgn_fairseq.text.tokenizers import TOKENIZER_NAMES, TextOptions, Tokenizer
+from pgn_fairseq.text.tokenizers import TOKENIZER_NAMES, TextOptions, Tokenizer, tokenizer_from_settings
 from pgn_fairseq.text.tokenizers.characters import CharacterTokenizer
 from pgn_fairseq.text.tokenizers.space import SpaceTokenizer
 from pgn_fairseq.text.tokenizers.word import WordTokenizer
@@ -85,14 +86,33 @@ def prepare(
     ):
         splits, intake = _take_in(inputs, selection, Path(scratch))
         tokenizer = _tokenizer(config, splits["train"], selection.source_fields, log)
-        writer = FolderWriter(folder)
-        for name, spool in splits.items():
-            writer.add_split(name, _encode(name, spool, tokenizer, config.workers))
-            if name != "train":
-                writer.add_texts(name, spool)
-        writer.finish(tokenizer)
-        del writer  # Its table of words is the largest thing in memory.
+        _write(folder, splits, tokenizer, config.workers)
     log(describe(out, splits, intake))
+
+
+def prepare_with_more(data: Path, added: Iterable[tuple[str, str]], out: Path) -> None:
+    """Write a copy of a prepared folder, with the same tokenizer and with more training pairs."""
+    old = PreparedFolder(data)
+    with (
+        atomic_folder(out, PREPARED, []) as folder,
+        tempfile.TemporaryDirectory(dir=folder.parent) as scratch,
+    ):
+        splits = {}
+        for name in filter(old.has_split, SPLITS):
+            pairs = [Pair(str(data), *example) for example in old.examples(name)]
+            if name == "train":
+                pairs += [Pair("a labelled text", source, [target]) for source, target in added]
+            splits[name] = Spool.write(Path(scratch, name), pairs)
+        _write(folder, splits, tokenizer_from_settings(old.tokenizer_settings), workers=None)
+
+
+def _write(folder: Path, splits: dict[str, Spool], tokenizer: Tokenizer, workers: int | None) -> None:
+    writer = FolderWriter(folder)
+    for name, spool in splits.items():
+        writer.add_split(name, _encode(name, spool, tokenizer, workers))
+        if name != "train":
+            writer.add_texts(name, spool)
+    writer.finish(tokenizer)
 
 
 def _take_in(

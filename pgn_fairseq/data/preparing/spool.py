@@ -32,7 +32,7 @@ class Spool:
         with path.open("wb") as file:
             for pair in pairs:
                 characters = len(pair.source) + sum(map(len, pair.targets))
-                rows.extend([file.tell(), characters, len(pair.targets), _fingerprint(pair.source)])
+                rows.extend([file.tell(), characters, len(pair.targets), fingerprint(pair.source)])
                 pickle.dump(tuple(pair), file)
         return cls(path, np.frombuffer(rows, _ROW))
 
@@ -79,7 +79,7 @@ class Spool:
                 yield Pair(*pickle.load(file))
 
 
-def _fingerprint(source: str) -> int:
+def fingerprint(source: str) -> int:
     """Return a hash of the source that ignores case and spacing, and is the same on any machine."""
     content = " ".join(source.lower().split()).encode()
     return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), "little")

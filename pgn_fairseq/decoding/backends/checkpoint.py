@@ -68,6 +68,11 @@ class Checkpoint:
         except (AttributeError, KeyError, TypeError):
             raise damaged(self.path, "its pretrained encoder is missing") from None
 
+    def reads_like(self, other: "Checkpoint") -> bool:
+        """Whether one encoder's states serve both networks. A trained encoder differs in each checkpoint."""
+        has_own_encoder = self.spec.network.finetune_encoder and self.encoder != other.encoder
+        return self.spec.reads_like(other.spec) and not has_own_encoder
+
     def decoding_weights(self) -> dict[str, Tensor]:
         """The running average of the weights, if training kept one."""
         weights = self.state["model"]
@@ -129,10 +134,10 @@ def average_checkpoints(paths: Sequence[str | Path], output: str | Path) -> None
     for checkpoint in checkpoints:
         if Path(output).exists() and Path(output).samefile(checkpoint.path):
             raise PgnError(f"{output} is one of the inputs. Choose another --output.")
-        if not checkpoint.spec.reads_like(last.spec) or _shapes(checkpoint) != _shapes(last):
+        if not checkpoint.reads_like(last) or _shapes(checkpoint) != _shapes(last):
             raise PgnError(
-                f"{checkpoint.path} and {last.path} differ in vocabulary, tokenizer or size. "
-                "Average checkpoints of one run."
+                f"{checkpoint.path} and {last.path} differ in vocabulary, tokenizer, encoder or size. "
+                "Average checkpoints of one run, without --finetune-encoder."
             )
         if not all_finite(checkpoint.state["model"]):
             raise PgnError(f"{checkpoint.path} has weights that are not finite. Leave it out.")

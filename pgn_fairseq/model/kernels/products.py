@@ -1,6 +1,7 @@
 """Large matrix products, on the faster of torch's back ends and at the chosen precision."""
 
 import os
+import timeit
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pgn_fairseq.model.kernels.jit import CPU_FEATURES, kernel
 # `torch.mm` calls MKL, which runs at half speed on AMD processors (the only ones with SSE4a).
 # A rule, not a timing, picks the back end, so that noise cannot change a seeded run.
 USE_ONEDNN = "+sse4a" in CPU_FEATURES and torch.backends.mkldnn.is_available()
+_SLOW_GPU = 2e12
 _LARGEST_RESULT = 3 << 20  # The most numbers in the result of one call. A larger product is done in parts.
 
 # oneDNN, and torch around it, compile code for each shape and keep 1,024 of them. Batches rarely repeat
@@ -45,6 +47,16 @@ def product(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
     for part, out_part in zip(a.split(rows), out.split(rows), strict=True):
         out_part.copy_(multiply(part, b))
     return out
+
+
+def multiplications_per_second(may_use_gpu: bool) -> float:
+    """How fast this machine does the products of a small encoder. A GPU is not timed, since any will do."""
+    if may_use_gpu and torch.cuda.is_available():
+        return _SLOW_GPU
+    inputs, weights = torch.ones(256, 384), torch.ones(384, 1536)
+    dtype = torch.bfloat16 if has_bf16() else torch.float32
+    seconds = min(timeit.repeat(lambda: product(inputs, weights, dtype), number=5, repeat=10)) / 5
+    return len(inputs) * weights.numel() / seconds
 
 
 def weight_gradient(grad: Tensor, inputs: Tensor, dtype: torch.dtype) -> Tensor:

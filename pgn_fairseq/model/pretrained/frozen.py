@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,15 @@ if TYPE_CHECKING:
 
 TOKENIZERS_REQUIREMENT = "tokenizers<1"  # Release 1.0 does not tell where in the text a piece stands.
 _CONTROL_CODES = (*range(0x20), *range(0x7F, 0xA0))
+
+
+class Subwords(NamedTuple):
+    """A source as the encoder reads it."""
+
+    windows: list[tuple[list[int], slice]]  # The ids of each, and the part of its states that is kept.
+    # For each of our tokens, the first of the kept subwords that overlap it, and their number.
+    first: NDArray[np.int64]
+    counts: NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -33,21 +42,13 @@ class FrozenEncoder:
 
         A token gets the mean state of the encoder's subwords that overlap it. The final `</s>` gets zeros.
         """
-        # If a text opens with a character that a SentencePiece tokenizer drops, all its offsets are shifted.
-        pieces = [piece.translate(self._dropped_controls) for piece in pieces]
-        # A lone surrogate, which a Python string may hold, becomes one question mark.
-        encoding = self._tokenizer.encode(
-            "".join(pieces).encode(errors="replace").decode(), add_special_tokens=False
-        )
+        windows, first, counts = self.subwords(pieces)
         means = np.zeros((len(pieces) + 1, self.width), np.float32)
-        if not encoding.ids:
+        if not counts.any():
             return means
-        states = np.concatenate(list(self._windows(encoding.ids)))
-        ends = np.cumsum([len(piece) for piece in pieces])
-        starts = ends - [len(piece.lstrip()) for piece in pieces]
-        offsets = np.array(encoding.offsets)
-        first = np.searchsorted(offsets[:, 1], starts, "right")
-        counts = np.searchsorted(offsets[:, 0], ends, "left") - first
+        states = np.concatenate(
+            [self._session.run(None, {"ids": np.array([ids], np.int64)})[0][0, kept] for ids, kept in windows]
+        )
         for extra in range(counts.max()):
             tokens = np.flatnonzero(counts > extra)
             means[tokens] += states[first[tokens] + extra]
@@ -55,18 +56,32 @@ class FrozenEncoder:
         means[several] /= counts[several, None]
         return means
 
-    def _windows(self, ids: list[int]) -> Iterator[NDArray[np.float32]]:
+    def subwords(self, pieces: Sequence[str]) -> Subwords:
+        # If a text opens with a character that a SentencePiece tokenizer drops, all its offsets are shifted.
+        pieces = [piece.translate(self._dropped_controls) for piece in pieces]
+        # A lone surrogate, which a Python string may hold, becomes one question mark.
+        encoding = self._tokenizer.encode(
+            "".join(pieces).encode(errors="replace").decode(), add_special_tokens=False
+        )
+        ends = np.cumsum([len(piece) for piece in pieces])
+        starts = ends - [len(piece.lstrip()) for piece in pieces]
+        offsets = np.array(encoding.offsets).reshape(-1, 2)
+        first = np.searchsorted(offsets[:, 1], starts, "right")
+        counts = np.searchsorted(offsets[:, 0], ends, "left") - first
+        return Subwords(list(self._windows(encoding.ids)), first, counts.clip(0))
+
+    def _windows(self, ids: list[int]) -> Iterator[tuple[list[int], slice]]:
         """A long text goes in overlapping windows, so that no piece is read without its neighbours."""
         margin = self.window // 8
         done = 0
-        while done < len(ids):
+        while True:
             start = max(done - margin, 0)
             stop = min(start + self.window, len(ids))
             kept = stop if stop == len(ids) else stop - margin
-            marked = np.array([[*self.opening, *ids[start:stop], *self.closing]], np.int64)
-            (states,) = self._session.run(None, {"ids": marked})
-            yield states[0, len(self.opening) :][done - start : kept - start]
-            done = kept
+            shift = len(self.opening) - start
+            yield [*self.opening, *ids[start:stop], *self.closing], slice(done + shift, kept + shift)
+            if (done := kept) == len(ids):
+                return
 
     @cached_property
     def _session(self) -> "InferenceSession":

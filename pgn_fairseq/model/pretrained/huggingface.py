@@ -3,9 +3,12 @@
 The encoder is traced once, and training and decoding then run the same graph.
 """
 
+import copy
+import json
 import logging
 import os
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -27,9 +30,14 @@ Loaded = TypeVar("Loaded")
 Encoder = tuple["PreTrainedModel", "PreTrainedTokenizerBase"]
 
 
-def load_encoder(name: str) -> Encoder:
-    """Load a model and its tokenizer. If the model also has a decoder, as T5 has, return only its encoder."""
-    model, absent = load_weights(name, _encoder_class(load_config(name)))
+def load_encoder(name: str, layers: int = 0) -> Encoder:
+    """Load a model's first `layers`, or all, and its tokenizer. Of a model such as T5, only the encoder."""
+    config = load_config(name)
+    if layers > getattr(config, "num_hidden_layers", 0):
+        raise PgnError(f"{name} has fewer than {layers} layers. Lower --encoder-layers, or leave it out.")
+    if layers:
+        config.num_hidden_layers = layers
+    model, absent = load_weights(name, _encoder_class(config), config=config)
     encoder = _encoder_part(model)
     # The decoder and the pooler play no part in the states, and many models are saved without them.
     needed = {id(weight) for weight in _encoder_weights(encoder)}
@@ -43,12 +51,24 @@ def count_encoder_weights(name: str) -> int:
     config = load_config(name)
     try:
         with torch.device("meta"):
-            model = _encoder_class(config).from_config(
-                config, trust_remote_code=False, attn_implementation="eager"
-            )
+            encoder = _empty_encoder(config)
     except Exception as error:  # Each kind of model checks its settings in its own way.
         raise _unloadable(name, error) from error
-    return sum(weight.numel() for weight in _encoder_weights(_encoder_part(model)))
+    return sum(weight.numel() for weight in _encoder_weights(encoder))
+
+
+def rebuilt_encoder(name: str, stored_config: str) -> "PreTrainedModel":
+    """An encoder with random weights, for a checkpoint to fill. Its original need not be at hand."""
+    _set_up_libraries(name)
+    from transformers import AutoConfig
+
+    with torch.random.fork_rng(devices=[]):
+        return _empty_encoder(AutoConfig.for_model(**json.loads(stored_config))).float()
+
+
+def _empty_encoder(config: "PreTrainedConfig") -> "PreTrainedModel":
+    model = _encoder_class(config).from_config(config, trust_remote_code=False, attn_implementation="eager")
+    return _encoder_part(model)
 
 
 def _encoder_class(config: "PreTrainedConfig") -> Any:
@@ -75,7 +95,7 @@ def load_config(name: str) -> "PreTrainedConfig":
     return _cache_first(name, lambda **options: AutoConfig.from_pretrained(name, **options))
 
 
-def load_weights(name: str, model_class: Any) -> tuple["PreTrainedModel", set[str]]:
+def load_weights(name: str, model_class: Any, **settings: Any) -> tuple["PreTrainedModel", set[str]]:
     """Return the model, and the names of the weights left random since they are missing or misshapen."""
 
     def load(**options: Any) -> Any:
@@ -84,6 +104,7 @@ def load_weights(name: str, model_class: Any) -> tuple["PreTrainedModel", set[st
             attn_implementation="eager",
             output_loading_info=True,
             ignore_mismatched_sizes=True,  # transformers' error would point to a report that we mute.
+            **settings,
             **options,
         )
 
@@ -174,57 +195,62 @@ _LEAST_INT8_COSINE = 0.95  # The int8 graph is used only if its states are this 
 _MOST_WEIGHTS = 530_000_000  # At four bytes each, these and their graph stay under ONNX's limit of 2 GiB.
 
 
-class _States(nn.Module):
+class EncoderStates(nn.Module):
     """Joins the normalized middle layer, which is nearer to the words, and the last, nearer to the sense."""
 
     def __init__(self, model: "PreTrainedModel") -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, ids: Tensor) -> Tensor:  # (1, pieces) -> (1, pieces, width)
-        layers = self.model(input_ids=ids, output_hidden_states=True).hidden_states
+    def forward(self, ids: Tensor, mask: Tensor | None = None) -> Tensor:  # (B, pieces) -> (B, pieces, width)
+        layers = self.model(input_ids=ids, attention_mask=mask, output_hidden_states=True).hidden_states
         shape = [self.model.config.hidden_size]
         return torch.cat([F.layer_norm(layers[n], shape) for n in (len(layers) // 2, -1)], -1)
 
 
-def check_encoder(name: str) -> None:
+def checked_encoder(name: str, layers: int = 0) -> Encoder:
     """Raise a `PgnError` unless the encoder can be loaded. It is downloaded if need be, but not traced."""
     _refuse_too_large(name)
-    load_encoder(name)
+    return load_encoder(name, layers)
 
 
-def fetch(name: str) -> FrozenEncoder:
-    """Load an encoder and trace it to ONNX. It is quantized to int8 if that barely changes its states."""
-    _refuse_too_large(name)
-    model, tokenizer = load_encoder(name)
+def fetch(name: str, layers: int = 0) -> tuple[FrozenEncoder, "PreTrainedModel"]:
+    """Load an encoder and freeze it."""
+    model, tokenizer = checked_encoder(name, layers)
     try:
         probe = tokenizer(_PROBE, return_special_tokens_mask=True)
-        ids = torch.tensor([probe.input_ids])
         is_special = probe.special_tokens_mask
         opening = probe.input_ids[: is_special.index(0)]
         closing = probe.input_ids[len(is_special) - is_special[::-1].index(0) :]
-        module = _States(model).eval()
-        with torch.no_grad():
-            expected = module(ids)
-        if not expected.isfinite().all():
-            raise ValueError("its states are not finite")
-        # The graph is traced on a shorter input than it is checked on, to show that any length works.
-        graph = trace(module, {"ids": ids[:, :7]}, ["states"], {"ids": {1: "pieces"}})
-        if _mean_cosine(graph, ids, expected) < 0.999:
-            raise ValueError("its graph does not give its states")
+        # RoBERTa's first two positions are not for text.
+        positions = getattr(model.config, "max_position_embeddings", _LONGEST_WINDOW + 2) - 2
+        window = min(tokenizer.model_max_length, positions, _LONGEST_WINDOW) - len(opening) - len(closing)
         stored_tokenizer = tokenizer.backend_tokenizer.to_str().encode()
+        encoder = FrozenEncoder(b"", stored_tokenizer, window, opening, closing, 2 * model.config.hidden_size)
+        return with_graph_of(EncoderStates(model), encoder), model
     except Exception as error:  # Tracing fails in as many ways as there are models.
         reason = first_line(error)
         raise PgnError(
             f"{name} cannot serve as a pretrained encoder ({reason}). "
             "Choose a BERT-like text encoder or T5, such as sentence-transformers/all-MiniLM-L6-v2."
         ) from error
+
+
+def with_graph_of(module: EncoderStates, encoder: FrozenEncoder) -> FrozenEncoder:
+    """Trace the module to ONNX. The graph is quantized to int8 if that barely changes its states."""
+    module = copy.deepcopy(module).cpu().eval()  # Tracing would leave its marks on a module that is training.
+    ids = torch.tensor([encoder.subwords([_PROBE]).windows[0][0]])
+    with torch.no_grad():
+        expected = module(ids)
+    if not expected.isfinite().all():
+        raise PgnError("the encoder's states are not finite")
+    # The graph is traced on a shorter input than it is checked on, to show that any length works.
+    graph = trace(module, {"ids": ids[:, :7]}, ["states"], {"ids": {1: "pieces"}})
     if _mean_cosine(quantized := in_int8(graph), ids, expected) >= _LEAST_INT8_COSINE:
-        graph = quantized
-    # RoBERTa's first two positions are not for text.
-    positions = getattr(model.config, "max_position_embeddings", _LONGEST_WINDOW + 2) - 2
-    window = min(tokenizer.model_max_length, positions, _LONGEST_WINDOW) - len(opening) - len(closing)
-    return FrozenEncoder(graph, stored_tokenizer, window, opening, closing, expected.size(-1))
+        return replace(encoder, graph=quantized)
+    if _mean_cosine(graph, ids, expected) < 0.999:
+        raise PgnError("the encoder's graph does not give its states")
+    return replace(encoder, graph=graph)
 
 
 def _refuse_too_large(name: str) -> None:

@@ -6,7 +6,7 @@ The wrapper finds out which flags the user gave. `resolving.py` then decides the
 import logging
 import os
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
 
@@ -162,6 +162,10 @@ def _add_training_flags(parser: ArgumentParser) -> None:
         parser.add_argument(
             "--forget", default="", help="flags not to take from the checkpoint, such as eval-rouge,amp"
         )
+        parser.add_argument(
+            "--no-finetune-encoder", dest="finetune_encoder", action="store_false", default=SUPPRESS,
+            help="keep the pretrained encoder frozen (the default)",
+        )  # fmt: skip
         parser.add_argument(
             "--share-decoder-input-output-embed", action="store_true", help="as without --untied-output-dim"
         )

@@ -17,7 +17,7 @@ import pgn_fairseq
 from pgn_fairseq import PgnError
 from pgn_fairseq.decoding.export import export
 from pgn_fairseq.model.pretrained import huggingface
-from pgn_fairseq.model.pretrained.huggingface import check_encoder, fetch
+from pgn_fairseq.model.pretrained.huggingface import checked_encoder, fetch
 
 transformers = pytest.importorskip("transformers")
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -51,7 +51,7 @@ def saved(kind, folder="encoder"):
 
 @pytest.mark.parametrize("kind", ["bert", "xlm-roberta", "t5"])
 def test_a_tokens_state_is_the_mean_over_its_pieces_in_a_text_of_any_length(kind):
-    model, encoder = saved(kind), fetch("encoder")
+    model, encoder = saved(kind), fetch("encoder")[0]
     opening = [2] * (kind != "t5")
     with torch.no_grad():
         layers = model(torch.tensor([[*opening, 4, 5, 6, 8, 7, 3]]), output_hidden_states=True).hidden_states
@@ -116,22 +116,22 @@ def test_weights_that_cannot_serve_are_refused(changes, message):
     saved("bert")
     change_config(**changes)
     with pytest.raises(PgnError, match=message):
-        check_encoder("encoder")
+        checked_encoder("encoder")
 
 
 def test_a_folder_without_a_tokenizer_is_refused():
     saved("bert").save_pretrained("bare")
     with pytest.raises(PgnError, match="tokenizer"):
-        check_encoder("bare")
+        checked_encoder("bare")
 
 
 @pytest.mark.parametrize(("kind", "partial_class"), [("t5", "T5EncoderModel"), ("bert", "BertForMaskedLM")])
 def test_a_model_that_was_saved_without_its_decoder_or_pooler_gives_the_same_states(kind, partial_class):
     saved(kind)
-    expected = fetch("encoder").states(["the", " cat"])
+    expected = fetch("encoder")[0].states(["the", " cat"])
     shutil.copytree("encoder", "partial")
     getattr(transformers, partial_class).from_pretrained("encoder").save_pretrained("partial")
-    assert fetch("partial").states(["the", " cat"]) == pytest.approx(expected, abs=1e-5)
+    assert fetch("partial")[0].states(["the", " cat"]) == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_cached_encoder_is_read_without_asking_the_hub(monkeypatch):
@@ -151,7 +151,7 @@ def test_a_leading_control_character_shifts_no_state():
     from tokenizers import Tokenizer, normalizers
 
     saved("bert")
-    encoder = fetch("encoder")
+    encoder = fetch("encoder")[0]
     # This is how a tokenizer that was converted from SentencePiece drops characters.
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(["the cat sat"]), model_prefix="pieces", model_type="char", minloglevel=2

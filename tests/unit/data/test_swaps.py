@@ -44,7 +44,8 @@ def all_swapped(corpus, make_swaps):
     swaps, rng = make_swaps(pairs, lexicon), np.random.default_rng(0)
     return [
         tuple(
-            corpus.tokenizer.decode(lexicon.words(ids)) for ids in swapped(pair, swaps.slots(pair), 0.7, rng)
+            corpus.tokenizer.decode(lexicon.words(ids))
+            for ids in swapped(pair, swaps.slots(pair, rng), 0.7, rng)
         )
         for pair in pairs
     ]
