@@ -11,6 +11,7 @@ import regex
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.settings.search import SearchSettings
+from pgn_fairseq.text.edits import MOST_TIMES_LONGER
 from pgn_fairseq.text.layout import Block, Layout, blocks, has_words
 from pgn_fairseq.text.lines import join_fields
 from pgn_fairseq.text.segmentation import UNSPACED, split_sentences
@@ -25,7 +26,6 @@ TextOrFields = str | Mapping[str, str | None]
 
 _NEEDS_NO_SPACE = regex.compile(rf"[{UNSPACED}。！？」』）]$")
 _WORD_WITH_SPACES = regex.compile(r"\S+\s*")
-_LONGEST_UNCUT = 3  # Times the longest training source. A cut takes context away, so it is the last resort.
 _LINE_BREAK_WITH_SPACES = regex.compile(r"(?<!\s)[^\S\n]*\n\s*")
 
 
@@ -113,7 +113,7 @@ class InputReader:
         if not self._keeps_words or not self._statistics:
             return [text]
         tokens, longest = len(self._tokenizer.encode(text)), self._statistics.longest
-        if tokens <= _LONGEST_UNCUT * longest:
+        if tokens <= MOST_TIMES_LONGER * longest:
             return [text]
         words = _WORD_WITH_SPACES.findall(text)
         size = math.ceil(len(words) / math.ceil(tokens / longest))

@@ -85,7 +85,7 @@ def derived_spec(
     if is_paper:
         search = paper_search(corpus, job)
     else:
-        search = fitted_search(corpus, job, lists, layout, logger.info)
+        search = fitted_search(corpus, job, lists, layout, kept is not None, logger.info)
     return replace(
         spec,
         job=cfg.job,

@@ -9,8 +9,10 @@ from pgn_fairseq.text.json_tokens import values_text
 from pgn_fairseq.text.lines import split_fields
 from pgn_fairseq.text.segmentation import words_of
 
+# A model that keeps its source's words can read this many times its longest training source.
+MOST_TIMES_LONGER = 3
 _KEPT_SHARE = 2 / 3  # Correctors keep about nine words in ten, and free rewordings under half.
-_SAMPLE_PAIRS = 1000
+_SAMPLE_PAIRS = 500
 
 
 def replacements(source: Sequence[str], output: Sequence[str]) -> list[list[str]]:
@@ -49,16 +51,6 @@ def _owners(old: Sequence[str], new: Sequence[str]) -> list[int]:
     return owners[1:]
 
 
-def kept_share(pairs: Sequence[tuple[str, str]]) -> float:
-    """The share of the first texts' words that the second texts hold too, in the same order."""
-    from rapidfuzz.distance import LCSseq
-
-    words = [
-        (words_of(first), words_of(second)) for first, second in pairs[:: 1 + len(pairs) // _SAMPLE_PAIRS]
-    ]
-    return sum(LCSseq.similarity(*pair) for pair in words) / max(sum(len(first) for first, _ in words), 1)
-
-
 def field_of(source: str, field: int) -> str:
     fields = split_fields(source)
     return fields[min(field, len(fields) - 1)]
@@ -66,10 +58,14 @@ def field_of(source: str, field: int) -> str:
 
 def edited_field(pairs: Sequence[tuple[str, str]]) -> int | None:
     """The field of the sources of which the targets are edited copies, if any. A plain source is field 0."""
-    shares = []
-    for field in range(max(len(split_fields(source)) for source, _ in pairs)):
-        of_field = [(field_of(source, field), target) for source, target in pairs]
-        shares.append(min(kept_share(of_field), kept_share([pair[::-1] for pair in of_field])))
+    from rapidfuzz.distance import LCSseq
+
+    sample, shares = pairs[:: 1 + len(pairs) // _SAMPLE_PAIRS], []
+    for field in range(max(len(split_fields(source)) for source, _ in sample)):
+        words = [(words_of(field_of(source, field)), words_of(target)) for source, target in sample]
+        in_both = sum(LCSseq.similarity(*pair) for pair in words)
+        longer_side = max(sum(map(len, side)) for side in zip(*words, strict=True))
+        shares.append(in_both / max(longer_side, 1))
     return shares.index(max(shares)) if max(shares) >= _KEPT_SHARE else None
 
 

@@ -14,6 +14,7 @@ from pgn_fairseq.data.corpus import Split, with_pairs
 from pgn_fairseq.data.corpus.files import Ids
 from pgn_fairseq.data.corpus.shards import Data
 from pgn_fairseq.data.defaults.editing import respellings
+from pgn_fairseq.errors import PgnError
 from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.settings.network import AugmentationConfig
 from pgn_fairseq.text.symbols import EOS, SPECIAL_WORDS
@@ -36,6 +37,8 @@ class Augmentation:
 
     def find_swaps(self, data: Data, split: str, lexicon: Lexicon) -> None:
         config, writes_json = self._config, self._tokenizer.options.writes_json
+        if config.swap_words if writes_json else config.swap_values:
+            raise PgnError("--swap-values is for JSON targets, and --swap-words for others. Leave it out.")
         self._swap_chance = config.swap_values if writes_json else config.swap_words
         if not self._swap_chance:
             return

@@ -11,10 +11,11 @@ from pgn_fairseq.data.defaults import affordable
 from pgn_fairseq.data.defaults.job import NEARLY_ALL, SUMMARY_LENGTH, TextPairs
 from pgn_fairseq.data.defaults.profile import CorpusProfile
 from pgn_fairseq.decoding.rules.repeats import copies_in_a_row, no_repeats
-from pgn_fairseq.limits import MAX_TARGET_TOKENS
+from pgn_fairseq.limits import MAX_SOURCE_TOKENS, MAX_TARGET_TOKENS
 from pgn_fairseq.settings.jobs import STRICT_SHARE, JobTraits
 from pgn_fairseq.settings.model_spec import WordLists
 from pgn_fairseq.settings.search import SearchSettings
+from pgn_fairseq.text.edits import MOST_TIMES_LONGER
 from pgn_fairseq.text.facts import CASED_WORD, DIGITS, Numbers, find_names, numbers_for, words_held
 from pgn_fairseq.text.layout import Layout
 from pgn_fairseq.text.literals import FACT_KINDS, find_literals, unkept_kinds
@@ -55,7 +56,12 @@ def paper_search(corpus: CorpusProfile, job: JobTraits) -> SearchSettings:
 
 
 def fitted_search(
-    corpus: CorpusProfile, job: JobTraits, lists: WordLists, layout: Layout | None, log: Log
+    corpus: CorpusProfile,
+    job: JobTraits,
+    lists: WordLists,
+    layout: Layout | None,
+    keeps_words: bool,
+    log: Log,
 ) -> SearchSettings:
     """The settings of `paper_search`, and also the rules that the training targets obey."""
     from_source = _from_source(corpus, job, lists, log)
@@ -64,11 +70,14 @@ def fitted_search(
         settings = replace(settings, no_repeat_ngram_size=_blocked_size(corpus, job, _BLOCKED_SIZES))
     elif not corpus.tokenizer.options.writes_json and (kinds := _kept_kinds(corpus, job, layout, log)):
         settings = replace(settings, keep="literals", kept_kinds=kinds)
-    if not layout:
+    if not layout and not keeps_words:
         return replace(settings, truncate_source_at=int(corpus.source_lengths.max()))
-    sentences = median(max(len(layout.sentences(source)), 1) for source, _ in corpus.texts)
-    # A sentence that is longer than any in training must still be translated to its end.
+    # A text that is longer than any in training must still be written to its end.
     growth = round(float(np.median(corpus.target_lengths / corpus.source_lengths)), 1)
+    if not layout:
+        longest = MOST_TIMES_LONGER * int(corpus.source_lengths.max())
+        return replace(settings, truncate_source_at=min(longest, MAX_SOURCE_TOKENS), max_len_a=growth)
+    sentences = median(max(len(layout.sentences(source)), 1) for source, _ in corpus.texts)
     return replace(settings, sentences_at_once=round(sentences), max_len_a=growth)
 
 

@@ -27,6 +27,7 @@ _PAPER_DEFAULTS = {
 }  # fmt: skip
 _PAPER_EPOCHS_BEFORE_COVERAGE = 12.8
 _TARGET_TOKENS_PER_BATCH = 700
+_LEAST_FINETUNING_BATCH = 16  # Each update goes over all the encoder's weights, however small its batch.
 _CHARACTER_HIDING = 0.03  # New characters are rare, and it is the known ones that decide a word's form.
 _VALUE_SWAPS, _WORD_SWAPS = 0.5, 0.25
 _UPDATES_BETWEEN_SAVES = 2000
@@ -54,6 +55,8 @@ def training_defaults(given: dict[str, Any], args: Namespace, corpus: CorpusProf
         defaults["keep_last_epochs"] = 2  # Each checkpoint holds the encoder.
         if args.optimizer in (ADAM, "adam"):
             defaults["lr"] = [_LEARNING_RATE_WITH_ENCODER]
+    if given.get("finetune_encoder"):
+        defaults["batch_size"] = max(defaults["batch_size"], _LEAST_FINETUNING_BATCH)
     if not is_paper and JOBS[args.job].has_wide_attention:
         defaults["attention_dim"] = 0
     if not is_paper and not given.get("no_copy"):

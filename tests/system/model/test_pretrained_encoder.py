@@ -10,14 +10,20 @@ import pytest
 import sentencepiece
 import torch
 from commands import TINY, refusal, run
+from conftest import prepare
 from demo_corpus import make_pairs
 from sentencepiece import sentencepiece_model_pb2
 
 import pgn_fairseq
 from pgn_fairseq import PgnError
+from pgn_fairseq.data.corpus.folder import PreparedFolder
+from pgn_fairseq.decoding.backends.checkpoint import Checkpoint
 from pgn_fairseq.decoding.export import export
+from pgn_fairseq.model.kernels import FastOperators
+from pgn_fairseq.model.operators import Operators
 from pgn_fairseq.model.pretrained import huggingface
 from pgn_fairseq.model.pretrained.huggingface import checked_encoder, fetch
+from pgn_fairseq.model.pretrained.trainable import SubwordBatch, TrainableEncoder
 
 transformers = pytest.importorskip("transformers")
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -162,3 +168,112 @@ def test_a_leading_control_character_shifts_no_state():
     encoder = replace(encoder, tokenizer=tokenizer.to_str().encode())
     expected = encoder.states(["the", " cat", ",", " sat"])
     assert encoder.states(["\x01", "the", " cat", ",", " sat"])[1:] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("kind", ["bert", "xlm-roberta", "t5"])
+def test_in_a_padded_batch_a_trainable_encoder_gives_the_graphs_states_and_plain_gradients(kind):
+    saved(kind)
+    frozen, model = fetch("encoder")
+    texts = [["the", " cats", "\n", "sat"], [" the", " cat", " sat"] * 200, ["\n"]]
+    batch = SubwordBatch.of([frozen.subwords(text) for text in texts], 601)
+    gradients = []
+    for operators in (FastOperators(), Operators()):
+        encoder = TrainableEncoder(huggingface.EncoderStates(model), operators).eval()
+        states = encoder(batch)
+        for row, text in zip(states.detach().numpy(), texts, strict=True):
+            assert row[: len(text) + 1] == pytest.approx(frozen.states(text), abs=1e-4)
+        trained = [weight for weight in encoder.parameters() if weight.requires_grad]
+        gradients.append(torch.autograd.grad(states.sin().mean(), trained))
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-5)
+
+
+def test_only_the_first_layers_are_kept():
+    saved("bert")
+    assert len(fetch("encoder", 1)[1].encoder.layer) == 1
+    with pytest.raises(PgnError, match="fewer than 3 layers"):
+        fetch("encoder", 3)
+
+
+@pytest.mark.usefixtures("cached_kernels")
+def test_a_trained_encoder_resumes_exactly_without_its_original_and_decodes_alike_everywhere():
+    saved("bert")
+    pairs = [(f"the cat has invoice {n}", json.dumps({"invoice": n})) for n in range(40)]
+    data = prepare("data", train=pairs[:36], valid=pairs[36:], test=pairs[36:])
+    command = f"fairseq-train {data} {TINY} --batch-size 8 --warmup-updates 2 --eval-exact"
+    start = "--pretrained-encoder encoder --finetune-encoder --encoder-lr 0.01"
+    run(f"{command} {start} --max-update 8 --save-dir straight")
+    run(f"{command} {start} --max-update 3 --save-dir run")
+    first, original = torch.load("run/checkpoint_last.pt"), fetch("encoder")[0]
+    shutil.move("run/checkpoint_last.pt", "first.pt")
+    shutil.copy("first.pt", "run/checkpoint_last.pt")
+    shutil.rmtree("encoder")
+    run(f"{command} --max-update 8 --save-dir run")
+    checkpoint = "run/checkpoint_last.pt"
+    straight, resumed = torch.load("straight/checkpoint_last.pt"), torch.load(checkpoint)
+    torch.testing.assert_close(resumed["model"], straight["model"], rtol=0, atol=0)
+    of_network, of_encoder = (group["lr"] for group in resumed["last_optimizer_state"]["param_groups"])
+    assert of_encoder / of_network == pytest.approx(0.01 / 0.003)
+    for name, weight in resumed["model"].items():
+        if name.endswith(("word_embeddings.weight", "query.weight")) and "encoder.states" in name:
+            assert weight.equal(first["model"][name]) == ("word_embeddings" in name)
+
+    stored, words = Checkpoint.read(checkpoint), ["the", " cat", " sat"]
+    rebuilt = huggingface.rebuilt_encoder("gone", resumed["task_state"]["encoder_config"])
+    averaged = TrainableEncoder(huggingface.EncoderStates(rebuilt), Operators()).eval()
+    averaged.load_state_dict(
+        {name: resumed["model"][f"average_encoder.{name}"] for name in averaged.state_dict()}
+    )
+    expected = averaged(SubwordBatch.of([stored.encoder.subwords(words)], 4))[0].detach().numpy()
+    assert stored.encoder.states(words) == pytest.approx(expected, abs=1e-4)
+    assert stored.encoder.states(words) != pytest.approx(original.states(words), abs=0.01)
+
+    sources = [source for source, _ in pairs[36:]]
+    outputs = pgn_fairseq.load(checkpoint).generate(sources)
+    assert run(f"fairseq-generate {data} --path {checkpoint}").lines("D") == outputs
+    export(checkpoint, "model", "fp32")
+    assert pgn_fairseq.load("model").generate(sources) == outputs
+    assert "in their encoder" in refusal(f"fairseq-generate {data} --path {checkpoint}:first.pt")
+    assert "--finetune-encoder" in refusal(f"pgn average {checkpoint} first.pt --output mean.pt")
+    run(f"{command} --finetune-from-model {checkpoint} --max-update 1 --save-dir further")
+
+
+@pytest.mark.parametrize(
+    "flags, remedy",
+    [
+        ("--finetune-encoder", "needs --pretrained-encoder"),
+        ("--pretrained-encoder encoder --encoder-lr 0.1", "needs --finetune-encoder"),
+        ("--pretrained-encoder encoder --finetune-encoder --optimizer adam", "needs --optimizer pgn_adam"),
+    ],
+)
+def test_a_flag_of_finetuning_that_cannot_work_is_refused(notes, flags, remedy):
+    assert remedy in refusal(f"fairseq-train {notes} {TINY} {flags}")
+
+
+def test_unlabelled_texts_teach_a_small_model_and_never_hold_a_test_source():
+    saved("bert")
+    pairs = [(f"the cat has invoice {n}", json.dumps({"invoice": n})) for n in range(60)]
+    texts = [f"the cat has invoice {n}" for n in range(100, 130)] + [pairs[55][0].upper(), pairs[45][0], ""]
+    said, flags = (
+        [],
+        "--embed-dim 16 --hidden-dim 16 --max-epoch 4 --warmup-updates 2 --lr 0.03 --encoder-layers 1",
+    )
+    settings = {
+        "valid": pairs[40:50],
+        "test": pairs[50:],
+        "pretrained_encoder": "encoder",
+        "tell": said.append,
+    }
+    model = pgn_fairseq.train(pairs[:40], "run", unlabelled=texts, fairseq_flags=flags, **settings)
+    assert any("The encoder is trained too" in line for line in said)
+    assert pgn_fairseq.load("run/large").spec.network.finetune_encoder
+    assert not model.spec.network.pretrained_encoder
+    assert model.generate(["the cat has invoice 777"]) == ['{"invoice": 777}']
+    taught = {example.source for example in PreparedFolder("run/small/data").examples("train")}
+    assert taught == {source for source, _ in pairs[:40]} | set(texts[:30])
+    assert "The two models" in Path("run/report.html").read_text(encoding="utf-8")
+
+    said.clear()
+    pgn_fairseq.train(pairs[:40], "run", unlabelled=texts, fairseq_flags=flags, **settings)
+    assert not any("$ " in line for line in said)
+    with pytest.raises(PgnError, match="no text that the pairs lack"):
+        pgn_fairseq.train(pairs[:40], "run", unlabelled=texts[30:], fairseq_flags=flags, **settings)

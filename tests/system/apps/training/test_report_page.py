@@ -27,7 +27,7 @@ class Parrot:
     """Gives the right output for the last `right` pairs, and is the surer the later the pair."""
 
     def __init__(self, right, tuned=True, job="summary", pairs=PAIRS):
-        self.spec = SimpleNamespace(job=job, confidence=Calibration(0, {}, {}) if tuned else None)
+        self.spec = SimpleNamespace(job=job, kept=None, confidence=Calibration(0, {}, {}) if tuned else None)
         self.tokenizer = WordTokenizer()
         self.outputs = {
             source: (target if n >= len(pairs) - right else "99 no no", n / 20 if tuned else None)

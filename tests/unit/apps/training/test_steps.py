@@ -34,12 +34,13 @@ def write_checkpoint(path, weights):
 
 class Workshop:
     def __init__(self, monkeypatch):
-        self.done, self.said, self.stop_at = [], [], None
+        self.done, self.said, self.stop_at, self.minutes = [], [], None, 5
         monkeypatch.setattr(training, "run_fairseq", self._fairseq)
         monkeypatch.setattr(training._Steps, "tune", lambda s: self._tune(s.run))
-        monkeypatch.setattr(training._Steps, "export", lambda s: self._export(s.run))
+        monkeypatch.setattr(training._Steps, "export", lambda s, *_: self._export(s.run))
         monkeypatch.setattr(training._Steps, "report", lambda s: self._report(s.run))
         monkeypatch.setattr(choices, "_fetch", lambda name: None)
+        monkeypatch.setattr(choices, "_finetuning_minutes", lambda *_: self.minutes)
 
     def train(self, pairs=PAIRS, flags="", encoder="none", held_out=None, **config):
         self.done, self.said = [], []
@@ -258,6 +259,21 @@ def test_few_pairs_get_the_encoder_of_their_language(shop, pairs, flags, encoder
     shop.train(pairs, flags, "auto")
     assert shop.run.record.encoder == encoder
     assert any(f"pretrained encoder {encoder}" in line for line in shop.said) == bool(encoder)
+
+
+@pytest.mark.parametrize(
+    "minutes, flags, finetunes, reason",
+    [
+        (19, "", True, "trained too, which gives a better model in about 19 minute"),
+        (21, "", False, "would take about 21 minutes"),
+        (1, "--job translation", False, "not known to help"),
+        (1, "--no-finetune-encoder", False, ""),
+    ],
+)
+def test_the_encoder_is_trained_where_that_pays_and_is_quick_enough(shop, minutes, flags, finetunes, reason):
+    shop.minutes = minutes
+    shop.train(encoder="auto", flags=flags)
+    assert shop.run.record.finetunes == finetunes and reason in "".join(shop.said)
 
 
 def test_many_pairs_get_no_encoder(shop, monkeypatch):
