@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tweets in standard spelling. The folder holds {train,valid,test}.jsonl.gz. The encoder needs the `hf` extra.
+# Tweets in standard spelling. The folder holds {train,valid,test}.jsonl.gz.
 source "$(dirname "$0")/recipe.sh"
 
 train_exact jsonl.gz

@@ -102,8 +102,8 @@ def _drops_a_literal(
     return not unkept_kinds(source, written).isdisjoint(settings.kinds_to_keep)
 
 
-# An output that drops a word is right only where its target drops it too, and at most a tenth of the training
-# targets do. Validation texts hold too few such outputs for the fit to learn that.
+# An output that drops a word is right only where its target drops it too, which hardly any training
+# target does. Validation texts hold too few such outputs for the fit to learn that.
 _AFTER_A_DROP = 0.1
 _LEAST_SURPRISE = 0.01
 # Under the default label smoothing, a token of which the model is certain gets about this log probability.

@@ -109,7 +109,7 @@ class _Steps:
             record.encoder, record.finetunes = named, False
             if asked == AUTO and is_default_arch and is_new:
                 is_wanted = is_needed or "--finetune-encoder" in flags
-                record.encoder = choose_encoder(PreparedFolder(run.data), self.log, is_wanted)
+                record.encoder = choose_encoder(run.data, self.log, is_wanted)
             if record.encoder and record.job and is_default_arch and is_new:
                 record.finetunes = should_finetune(record.encoder, run.data, record.job, flags, self.log)
             run.save()

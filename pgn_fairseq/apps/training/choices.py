@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, median
 
-from pgn_fairseq.data.corpus.folder import PreparedFolder
 from pgn_fairseq.data.corpus.shards import Data
+from pgn_fairseq.data.defaults.editing import mostly_respells
 from pgn_fairseq.data.defaults.job import Job, derive_job, whole_words
 from pgn_fairseq.data.defaults.translator_layout import languages
 from pgn_fairseq.errors import PgnError
@@ -54,19 +54,24 @@ _PAIRS_READ_OF_1000 = 30_000
 _COST_OF_A_WEIGHT = 6
 
 
-def choose_encoder(folder: PreparedFolder, log: Callable[[str], None], is_wanted: bool) -> str | None:
-    pairs = len(folder.split("train").source)
-    if pairs >= FEW_PAIRS and not is_wanted:
-        return None
-    sources = [example.source for example in folder.examples("train")]
-    if folder.tokenizer_settings["name"] == CharacterTokenizer.name or not _are_running_text(sources):
-        log("The model reads no running text, so a pretrained encoder would not help.")
-        return None
+def choose_encoder(data: Path, log: Callable[[str], None], is_wanted: bool) -> str | None:
+    """`is_wanted` says that the user's flags need an encoder."""
+    corpus = Data(str(data), None, None).profile("train", 0)
+    pairs, sources = corpus.pairs, [source for source, _ in corpus.texts]
+    if not is_wanted:
+        if pairs >= FEW_PAIRS:
+            return None
+        if corpus.tokenizer.name == CharacterTokenizer.name or not _are_running_text(sources):
+            log("The model reads no running text, so a pretrained encoder would not help.")
+            return None
+        if mostly_respells(corpus):
+            log("The targets mostly respell single words, so a pretrained encoder would not help.")
+            return None
     english = is_english(sources)
     name = ENGLISH_ENCODER if english else MULTILINGUAL_ENCODER
     log(
-        f"{pairs:,} pairs are few, and the sources are {'' if english else 'not all '}English, so this uses "
-        f"the pretrained encoder {name}. It is downloaded once; --pretrained-encoder none does without."
+        f"With {pairs:,} pairs whose sources are {'' if english else 'not all '}English, this uses the "
+        f"pretrained encoder {name}. It is downloaded once; --pretrained-encoder none does without."
     )
     try:
         _fetch(name)

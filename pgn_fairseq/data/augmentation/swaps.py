@@ -19,7 +19,7 @@ from pgn_fairseq.text.vocabulary import Lexicon
 Text = tuple[int, ...]
 Pair = tuple[Text, Text]
 
-_EDITS_IN_A_TEXT = 3
+_EDITS_IN_A_TEXT = 6
 
 
 class Slot(NamedTuple):

@@ -6,13 +6,13 @@ from statistics import fmean
 
 from rapidfuzz.distance import LCSseq
 
-from pgn_fairseq.data.defaults.job import NEARLY_ALL
 from pgn_fairseq.data.defaults.profile import CorpusProfile
 from pgn_fairseq.text.edits import KeptWords, edited_field, replacements
 from pgn_fairseq.text.segmentation import words_of
 
 Tokens = tuple[str, ...]
 
+_LEAST_PASSING = 0.98  # Where more targets lose a word, an output that does so is often right.
 _DROPPED_SHARE = 0.1  # A word that the targets drop more rarely is lost by a slip of their writers.
 
 
@@ -27,7 +27,7 @@ def kept_words(corpus: CorpusProfile) -> KeptWords | None:
     read = Counter(word for source, _ in pairs for word in set(words_of(source)))
     # A word of a single pair may be private. Leaving those out also shows how new texts would fare.
     droppable = {word for word, count in dropped.items() if count > max(1, _DROPPED_SHARE * read[word])}
-    if fmean(words <= droppable for words in lost) < NEARLY_ALL:
+    if fmean(words <= droppable for words in lost) < _LEAST_PASSING:
         return None
     return KeptWords(field, sorted(droppable))
 
@@ -54,6 +54,16 @@ def respellings(corpus: CorpusProfile) -> dict[str, Tokens]:
     if len(alike) <= len(replaced) / 2:
         return {}
     return {token: new for new in alike for token in replaced[new]}
+
+
+def mostly_respells(corpus: CorpusProfile) -> bool:
+    """Whether most of the words that the targets change are respelled, which they are in any context."""
+    if not (respelled := respellings(corpus)):
+        return False
+    return (
+        fmean(token in respelled for source, target in corpus.tokens for token in set(source) - set(target))
+        > 0.5
+    )
 
 
 def _looks_like(word: str, new: Tokens) -> bool:
