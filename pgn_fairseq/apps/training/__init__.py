@@ -5,11 +5,18 @@ import shutil
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from pgn_fairseq import load
-from pgn_fairseq.apps.training.choices import AUTO, NONE, choose_encoder, choose_job, should_finetune
+from pgn_fairseq.apps.training.choices import (
+    AUTO,
+    NONE,
+    choose_encoder,
+    choose_job,
+    choose_metric,
+    should_finetune,
+)
 from pgn_fairseq.apps.training.distilling import Candidate, Distilled, labelled, new_texts
 from pgn_fairseq.apps.training.evaluation import evaluate, verdict
 from pgn_fairseq.apps.training.fairseq_process import by_name, check_flags, run_fairseq, without_encoder_flags
@@ -19,6 +26,8 @@ from pgn_fairseq.apps.training.run_folder import RunFolder, RunRecord
 from pgn_fairseq.apps.training.training_log import epochs_of
 from pgn_fairseq.data.corpus.files import PREPARED
 from pgn_fairseq.data.corpus.folder import PreparedFolder
+from pgn_fairseq.data.corpus.shards import Data
+from pgn_fairseq.data.defaults.profile import CorpusProfile
 from pgn_fairseq.data.preparing.prepare import PrepareConfig, prepare, prepare_with_more
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.files import atomic_file
@@ -68,6 +77,10 @@ class _Steps:
     log: Callable[[str], None]
     device: str  # The device on which tuning decodes.
 
+    @cached_property
+    def corpus(self) -> CorpusProfile:
+        return Data(str(self.run.data), None, None).profile("train", 0)
+
     def prepare(self, paths: Mapping[str, Sequence[str]], config: PrepareConfig) -> None:
         run = self.run
         if run.has_weights:
@@ -94,8 +107,8 @@ class _Steps:
         run.record.job = None
         run.record.finished = False
         if not flags.keys() & _RESUMING_FLAGS:
-            job = choose_job(run.data, flags)
-            run.record.job = job.kind
+            job = choose_job(self.corpus, flags)
+            run.record.job, run.record.metric = job.kind, choose_metric(self.corpus)
             self.log(f"The job is {job.kind}, since {job.reason}.")
         run.save()
 
@@ -109,9 +122,9 @@ class _Steps:
             record.encoder, record.finetunes = named, False
             if asked == AUTO and is_default_arch and is_new:
                 is_wanted = is_needed or "--finetune-encoder" in flags
-                record.encoder = choose_encoder(run.data, self.log, is_wanted)
+                record.encoder = choose_encoder(self.corpus, self.log, is_wanted)
             if record.encoder and record.job and is_default_arch and is_new:
-                record.finetunes = should_finetune(record.encoder, run.data, record.job, flags, self.log)
+                record.finetunes = should_finetune(record.encoder, self.corpus, record.job, flags, self.log)
             run.save()
         elif asked != AUTO and named != record.encoder:
             raise PgnError(

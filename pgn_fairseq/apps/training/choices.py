@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from statistics import fmean, median
 
-from pgn_fairseq.data.corpus.shards import Data
 from pgn_fairseq.data.defaults.editing import mostly_respells
 from pgn_fairseq.data.defaults.job import Job, derive_job, whole_words
+from pgn_fairseq.data.defaults.profile import CorpusProfile
 from pgn_fairseq.data.defaults.translator_layout import languages
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.settings.jobs import JOBS
@@ -22,24 +21,30 @@ _USERS_CHOICE = {
 }
 
 
-def choose_job(data: Path, given: Mapping[str, str]) -> Job:
+def choose_job(corpus: CorpusProfile, given: Mapping[str, str]) -> Job:
     """Choose the job by the rule that the plugin uses. `given` holds the user's flags for fairseq-train."""
     if "--job" in given:
         if given["--job"] not in JOBS:
             raise PgnError(f"--job is {given['--job']}, but must be one of {', '.join(JOBS)}.")
         return Job(given["--job"], "--job says so")
-    return derive_job(Data(str(data), None, None).profile("train", 0).texts)
+    return derive_job(corpus.texts)
 
 
-def job_flags(job: str | None, given: Mapping[str, str]) -> list[str]:
+def choose_metric(corpus: CorpusProfile) -> str | None:
+    """Validation texts hold few rare respellings, so their exact match peaks before those are learnt."""
+    return "nll_loss" if mostly_respells(corpus) else None
+
+
+def job_flags(job: str | None, given: Mapping[str, str], metric: str | None = None) -> list[str]:
     """`job` is None for a run that resumes another's checkpoint, which fixes both the job and the metric."""
     if job is None:
         return []
     flags = [] if "--job" in given else ["--job", job]
     if not given.keys() & _USERS_CHOICE:
         flags.append(JOBS[job].eval_flag)
-        if JOBS[job].eval_flag != f"--eval-{JOBS[job].metric}":
-            flags += ["--best-checkpoint-metric", JOBS[job].metric]
+        metric = metric or JOBS[job].metric
+        if JOBS[job].eval_flag != f"--eval-{metric}":
+            flags += ["--best-checkpoint-metric", metric]
     return flags
 
 
@@ -50,13 +55,12 @@ FEW_PAIRS = 20_000
 _ENGLISH_SHARE = 0.8
 _MOST_MINUTES = 20
 _PAIRS_READ_OF_1000 = 30_000
-# In multiplications for each subword. The products take three, and all else in a run about as long again.
-_COST_OF_A_WEIGHT = 6
+# In multiplications for each subword. The encoder's products take three; all else in a run is the rest.
+_COST_OF_A_WEIGHT = 11
 
 
-def choose_encoder(data: Path, log: Callable[[str], None], is_wanted: bool) -> str | None:
+def choose_encoder(corpus: CorpusProfile, log: Callable[[str], None], is_wanted: bool) -> str | None:
     """`is_wanted` says that the user's flags need an encoder."""
-    corpus = Data(str(data), None, None).profile("train", 0)
     pairs, sources = corpus.pairs, [source for source, _ in corpus.texts]
     if not is_wanted:
         if pairs >= FEW_PAIRS:
@@ -82,7 +86,7 @@ def choose_encoder(data: Path, log: Callable[[str], None], is_wanted: bool) -> s
 
 
 def should_finetune(
-    encoder: str, data: Path, job: str, flags: Mapping[str, str], log: Callable[[str], None]
+    encoder: str, corpus: CorpusProfile, job: str, flags: Mapping[str, str], log: Callable[[str], None]
 ) -> bool:
     """Whether to train the encoder too. This is false where the user's flags have decided."""
     if flags.keys() & {"--finetune-encoder", "--no-finetune-encoder", "--optimizer", "--fp16"}:
@@ -90,7 +94,7 @@ def should_finetune(
     if not JOBS[job].gains_from_finetuning:
         log(f"The encoder stays frozen, since training it is not known to help in {job}.")
         return False
-    if (minutes := _finetuning_minutes(encoder, data, flags)) > _MOST_MINUTES:
+    if (minutes := _finetuning_minutes(encoder, corpus, flags)) > _MOST_MINUTES:
         log(
             f"The encoder stays frozen, since training it would take about {minutes:.0f} minutes on this "
             "machine. --finetune-encoder trains it all the same, for a better model."
@@ -103,14 +107,13 @@ def should_finetune(
     return True
 
 
-def _finetuning_minutes(encoder: str, data: Path, flags: Mapping[str, str]) -> float:
+def _finetuning_minutes(encoder: str, corpus: CorpusProfile, flags: Mapping[str, str]) -> float:
     from pgn_fairseq.model.kernels.products import multiplications_per_second
     from pgn_fairseq.model.pretrained.huggingface import checked_encoder
 
     layers = flags.get("--encoder-layers", "")
     model, tokenizer = checked_encoder(encoder, int(layers) if layers.isdecimal() else 0)
     weights = model.num_parameters(exclude_embeddings=True)
-    corpus = Data(str(data), None, None).profile("train", 0)
     subwords = fmean(
         len(tokenizer(source).input_ids) for source, _ in corpus.texts[:: 1 + corpus.pairs // 500]
     )

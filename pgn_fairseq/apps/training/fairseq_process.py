@@ -75,7 +75,7 @@ def run_fairseq(run: RunFolder, flags: Sequence[str], log: Callable[[str], None]
     arguments += ["--save-dir", str(run.checkpoints), "--log-format", "json", "--log-interval", "10"]
     if "--keep-last-epochs" not in given:
         arguments.append("--no-epoch-checkpoints")
-    arguments += job_flags(run.record.job, by_name(run.record.flags) | given)
+    arguments += job_flags(run.record.job, by_name(run.record.flags) | given, run.record.metric)
     arguments += flags
     log(f"\n$ {shlex.join(['fairseq-train', *arguments])}\nIts log is {run.log}.")
     ties = {EVENTS_VARIABLE: str(run.events.absolute()), PARENT_VARIABLE: str(os.getpid())}

@@ -21,6 +21,7 @@ class RunRecord:
     encoder: str | None = None
     finetunes: bool = False  # `pgn train` chose to train the encoder, where the user's flags left that open.
     job: str | None = None  # None if the run took its job and its metric from a checkpoint.
+    metric: str | None = None  # What picks the best checkpoint, if it is not the job's metric.
     flags: list[str] = field(default_factory=list)  # The flags that the user gave for fairseq-train.
     finished: bool = False  # fairseq-train ran to its end with these flags.
     finished_at: int | None = None  # The checksum of checkpoint_last.pt when training finished.

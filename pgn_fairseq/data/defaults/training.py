@@ -86,7 +86,7 @@ def training_defaults(given: dict[str, Any], args: Namespace, corpus: CorpusProf
     if epoch > 2 * _UPDATES_BETWEEN_SAVES:
         defaults |= {"save_interval_updates": _UPDATES_BETWEEN_SAVES, "keep_interval_updates": 1}
     if not given.keys() & {"max_epoch", "max_update"}:
-        defaults["patience"] = _patience(args, epoch)
+        defaults["patience"] = _patience(args, epoch, bool(given.get("finetune_encoder")))
     return defaults
 
 
@@ -95,13 +95,14 @@ def batch_share(pairs_in_all: int, processes: int) -> int:
     return max(round(pairs_in_all / processes), 1)
 
 
-def _patience(args: Namespace, updates_per_epoch: int) -> int:
+def _patience(args: Namespace, updates_per_epoch: int, finetunes: bool = False) -> int:
     """Short epochs get more patience: a score of few texts jumps, so one lucky peak could end the run."""
     if not args.maximize_best_checkpoint_metric:
         return _PATIENCE
     patience = math.ceil(_UPDATES_OF_PATIENCE / updates_per_epoch)
     if args.best_checkpoint_metric == "exact":
-        longer = math.ceil(_EXACT_UPDATES_OF_PATIENCE / updates_per_epoch)
+        updates = _EXACT_UPDATES_OF_PATIENCE / (2 if finetunes else 1)  # A trained encoder gets there sooner.
+        longer = math.ceil(updates / updates_per_epoch)
         patience = max(patience, min(longer, _MOST_EXACT_PATIENCE))
     return int(np.clip(patience, _PATIENCE, _MOST_PATIENCE))
 

@@ -52,7 +52,7 @@ class Workshop:
         return self.done
 
     def _fairseq(self, run, flags, log):
-        self.added = " ".join(job_flags(run.record.job, by_name(flags)))
+        self.added = " ".join(job_flags(run.record.job, by_name(flags), run.record.metric))
         self.resumed = run.last.exists()
         run.checkpoints.mkdir(exist_ok=True)
         for path in (run.checkpoints / "checkpoint_best.pt", run.last):
@@ -274,6 +274,14 @@ def test_the_encoder_is_trained_where_that_pays_and_is_quick_enough(shop, minute
     shop.minutes = minutes
     shop.train(encoder="auto", flags=flags)
     assert shop.run.record.finetunes == finetunes and reason in "".join(shop.said)
+
+
+def test_a_speller_gets_no_encoder_and_is_judged_by_its_loss(shop):
+    shop.train(
+        [(f"we see {n} of them tmrw", f"we see {n} of them tomorrow") for n in range(40)], encoder="auto"
+    )
+    assert shop.run.record.encoder is None
+    assert shop.added == "--job exact --eval-exact --best-checkpoint-metric nll_loss"
 
 
 def test_many_pairs_get_no_encoder(shop, monkeypatch):
