@@ -14,6 +14,7 @@ import numpy as np
 from pgn_fairseq.data.defaults.job import NEARLY_ALL
 from pgn_fairseq.text import json_tokens
 from pgn_fairseq.text.edits import replacements
+from pgn_fairseq.text.symbols import JOINER
 from pgn_fairseq.text.vocabulary import Lexicon
 
 Text = tuple[int, ...]
@@ -61,7 +62,16 @@ class WordSwaps:
         # Without words that stay, the model would learn that any word out of place must be changed.
         staying = [edits[0][1], *((self._known[n],) for n in rng.integers(len(self._known), size=2))]
         fillers = [*edits, *((words, words) for words in staying)]
-        return [Slot(spans, fillers) for spans in self._copies(pair)]
+        # As a part of a compound the same letters mean something else, as the "d" of "we'd" does.
+        in_compound = [(old, old) for old, _ in edits]
+        is_joining = [token[0] == token[-1] == JOINER for token in ("-", *self._lexicon.words(pair[0]), "-")]
+        return [
+            Slot(
+                (read, written),
+                in_compound if is_joining[read.start] or is_joining[read.start + 2] else fillers,
+            )
+            for read, written in self._copies(pair)
+        ]
 
     def _copies(self, pair: Pair) -> Iterator[tuple[range, range]]:
         source, target = map(self._lexicon.words, pair)

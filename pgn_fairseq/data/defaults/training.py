@@ -63,7 +63,8 @@ def training_defaults(given: dict[str, Any], args: Namespace, corpus: CorpusProf
         if corpus.tokenizer.options.writes_json:
             defaults["swap_values"] = _VALUE_SWAPS
         elif respellings(corpus):
-            defaults["swap_words"] = _WORD_SWAPS
+            # The attention must stay on a word while several replace it, which a coverage loss punishes.
+            defaults |= {"swap_words": _WORD_SWAPS, "coverage_weight": 0.0}
     if not JOBS[args.job].has_cursor and edited_field(corpus.texts) is None:
         defaults["no_cursor"] = True
     if given.get("no_copy"):

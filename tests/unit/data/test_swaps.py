@@ -98,6 +98,12 @@ def test_a_swapped_word_brings_its_correction():
     )
 
 
+def test_in_a_compound_a_swapped_word_stays_as_it_is():
+    corpus = profile([*CORRECTED, *[("we-all", "we-all")] * 20])
+    pairs = all_swapped(corpus, lambda pairs, lexicon: WordSwaps(respellings(corpus), pairs, lexicon))[4:]
+    assert len(set(pairs)) > 5 and all(source == target for source, target in pairs)
+
+
 def test_copied_values_are_swapped_on_both_sides_within_their_key():
     pairs = [(f"take {n} to {name} now", {"to": {"who": [name]}, "n": n}) for n, name in enumerate(NAMES)]
     swapped_pairs = with_values_swapped(pairs)
