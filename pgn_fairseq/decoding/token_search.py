@@ -38,6 +38,11 @@ class SpelledOutput(NamedTuple):
     tokens: list[str]  # Without `</s>`.
     hypothesis: Hypothesis
     is_malformed: bool  # It leaves open a bracket or a quote that the training targets always close.
+    drops_a_word: bool  # It has lost a word of the source that the training targets would keep.
+
+    @property
+    def is_faulty(self) -> bool:
+        return self.is_malformed or self.drops_a_word
 
 
 class Decoding(NamedTuple):
@@ -119,17 +124,20 @@ class TokenSearch:
     def _spell_best(
         self, source: Source, request: Request, hypotheses: list[Hypothesis], nbest: int
     ) -> list[SpelledOutput]:
-        """The order is that of the scores, but a well-formed output goes before a malformed one."""
-        speller = Speller(source)
+        """The order is that of the scores, but an output without a fault goes before one with a fault."""
+        speller, kept = Speller(source), self.spec.kept
         outputs: list[SpelledOutput] = []
         for hypothesis in hypotheses:
             tokens = speller.tokens(hypothesis.ext_ids[:-1], hypothesis.cases)
             # A given word is printed as it was given, even if the model could only call it <unk>.
             tokens[: len(request.prefix)] = request.prefix
-            outputs.append(SpelledOutput(tokens, hypothesis, self._is_malformed(tokens, source)))
-            if sum(not output.is_malformed for output in outputs) == nbest:
+            drops_a_word = bool(kept and kept.lost(source.text, self.tokenizer.decode(tokens)))
+            outputs.append(
+                SpelledOutput(tokens, hypothesis, self._is_malformed(tokens, source), drops_a_word)
+            )
+            if sum(not output.is_faulty for output in outputs) == nbest:
                 break
-        return sorted(outputs, key=lambda output: output.is_malformed)[:nbest]
+        return sorted(outputs, key=lambda output: output.is_faulty)[:nbest]
 
     def _is_malformed(self, tokens: list[str], source: Source) -> bool:
         """A bracket that the source itself leaves open does not count."""

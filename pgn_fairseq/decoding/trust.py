@@ -12,7 +12,6 @@ from pgn_fairseq.decoding.input_reader import TokenizedInput
 from pgn_fairseq.decoding.token_search import Decoding
 from pgn_fairseq.settings.model_spec import Calibration, ModelSpec, TrainingStatistics
 from pgn_fairseq.settings.search import SearchSettings
-from pgn_fairseq.text.edits import KeptWords
 from pgn_fairseq.text.literals import unkept_kinds
 from pgn_fairseq.text.normalization import caseless, normalize
 from pgn_fairseq.text.segmentation import LETTERS
@@ -40,7 +39,7 @@ def warnings_for(
         **(_of_the_input(tokenized, decoded, spec.statistics) if decoded else {}),
         "length_cap": any(decoding.outputs[0].hypothesis.cut_short for decoding in decoded),
         "dropped": _drops_a_literal(tokenized, decodings, output, spec, settings)
-        or _drops_a_word(tokenized, decoded, output, spec.kept),
+        or any(decoding.outputs[0].drops_a_word for decoding in decoded),
         "malformed": any(decoding.outputs[0].is_malformed for decoding in decoded),
     }
     return [name for name, holds in conditions.items() if holds]
@@ -69,18 +68,6 @@ def _is_foreign(text: str, common: Collection[str], usual_share: float) -> bool:
     words = LETTERS.findall(caseless(text[:_SAMPLE_CHARACTERS]))
     found = sum(map(frozenset(common).__contains__, words))
     return len(words) >= _FEWEST_WORDS and found < _FOREIGN * usual_share * len(words)
-
-
-def _drops_a_word(
-    tokenized: TokenizedInput, decodings: Sequence[Decoding], output: str, kept: KeptWords | None
-) -> bool:
-    """A long text is compared part by part, since aligning takes the square of a text's length."""
-    if not kept or len(tokenized.parts) == 1:
-        return bool(kept and kept.lost(tokenized.text, output))
-    return any(
-        kept.lost(source.text, source.vocabulary.tokenizer.decode(outputs[0].tokens))
-        for source, outputs, _ in decodings
-    )
 
 
 def _drops_a_literal(

@@ -11,8 +11,12 @@ from pgn_fairseq.text.source import Source
 class Keeping:
     """Tracks which literals of one source a hypothesis still owes."""
 
-    def __init__(self, source: Source, kinds: Collection[str], start: int = 0) -> None:
-        """Tokens before `start` name the task, and are not for the output."""
+    def __init__(self, source: Source, kinds: Collection[str], start: int = 0, bonus: float = 1.0) -> None:
+        """Tokens before `start` name the task, and are not for the output.
+
+        Each literal that is kept gains `bonus` of log probability in the ranking, though not in the score.
+        """
+        self.bonus = bonus
         self._source, self._kinds = source, kinds
         self._literals: dict[int, tuple[str, str] | None] = {}
         self._ids: dict[str, list[int]] = defaultdict(list)  # One for each place of a literal's text.

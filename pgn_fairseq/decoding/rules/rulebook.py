@@ -50,7 +50,9 @@ class Rulebook:
             rules.append(no_bans(settings.ban, source, prefix))
         keeping = None
         if settings.kinds_to_keep:
-            keeping = Keeping(source, settings.kinds_to_keep, self._task_prefix_tokens(source))
+            # A corrector comes to each literal in its turn. A bonus would pay it for skipping words.
+            bonus = 0.0 if self._spec.kept else 1.0
+            keeping = Keeping(source, settings.kinds_to_keep, self._task_prefix_tokens(source), bonus)
             rules.append(keeping.allows)
 
         prefix_ids = [source.ext_id(self._vocabulary.read(token).word) for token in prefix]

@@ -12,8 +12,6 @@ from pgn_fairseq.decoding.search.beams import Beams
 from pgn_fairseq.settings.search import SearchSettings
 from pgn_fairseq.text.symbols import BOS, EOS, PAD, SPECIAL_WORDS, UNK
 
-# A literal that must be kept gains this much log probability in the ranking, though not in the score.
-_KEEPING_BONUS = 1.0
 # A word that must be written gets this if the network gives it no chance, so that the search can go on.
 _LEAST_LOG_PROB = -100.0
 
@@ -110,6 +108,7 @@ class CandidateRanker:
         literals = np.full((len(queries), width), PAD)
         is_owed = np.zeros((*bases.shape, width), bool)
         kept, missing = np.zeros(bases.shape), np.zeros(bases.shape)
+        bonus = max(query.keeping.bonus for query in queries if query.keeping)
         for index, query in enumerate(queries):
             if not (keeping := query.keeping):
                 continue
@@ -133,8 +132,8 @@ class CandidateRanker:
         candidates.totals[only_literals[..., None] | (owes[..., None] & is_end) | is_listed_again] = -np.inf
         candidates.unlisted[only_literals] = -np.inf
 
-        totals = np.where(owed != PAD, bases[..., None] + log_probs + _KEEPING_BONUS, -np.inf)
+        totals = np.where(owed != PAD, bases[..., None] + log_probs + bonus, -np.inf)
         candidates.words = np.concatenate([candidates.words, owed], 2)
         candidates.log_probs = np.concatenate([listed, log_probs], 2)
-        candidates.totals = np.concatenate([candidates.totals, totals], 2) + _KEEPING_BONUS * kept[..., None]
-        candidates.unlisted += _KEEPING_BONUS * kept
+        candidates.totals = np.concatenate([candidates.totals, totals], 2) + bonus * kept[..., None]
+        candidates.unlisted += bonus * kept
