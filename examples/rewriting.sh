@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A user's turn, made to stand alone. The folder holds {train,valid,test}.jsonl.gz, with the fields history,
-# utterance and target. The encoder needs the `hf` extra.
+# utterance and target.
 source "$(dirname "$0")/recipe.sh"
 
 train_exact jsonl.gz --source-field history --source-field utterance

@@ -52,7 +52,7 @@ class PointerGenerator(PaperNetwork):
 
     def encode(self, sources: SourceBatch) -> EncoderOutput:
         encoded = super().encode(sources)
-        return encoded._replace(cases=_one_hot_cases(sources.cases, encoded.states.dtype))
+        return encoded._replace(cases=_one_hot_cases(sources.cases, encoded.states.dtype), fits=sources.fits)
 
     def run_encoder(self, inputs: Tensor, mask: Tensor, sources: SourceBatch) -> tuple[Tensor, Tensor]:
         if self.case_vectors is not None:
@@ -73,7 +73,7 @@ class PointerGenerator(PaperNetwork):
         holds, mask = _holds(previous_ext_ids, encoded), previous_ext_ids != PAD
         remembered = torch.empty(0)
         if self.cursor is not None:
-            fits = cursor.all_fits(holds, encoded.mask)
+            fits = encoded.fits if encoded.fits.numel() else cursor.all_fits(holds, encoded.mask)
             holds, remembered = cursor.copied_from(fits[:, :-1], holds), fits[:, 1:]
         elif self.memory is not None:
             remembered = memory.all_ages(holds)

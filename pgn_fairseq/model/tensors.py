@@ -20,6 +20,8 @@ class SourceBatch(NamedTuple):
     cases: Tensor = _UNSET  # (B, S)
     pretrained: Tensor = _UNSET  # (B, S, P), a pretrained encoder's states
     kinds: Tensor = _UNSET  # (B, S), each literal's kind, and 0 for any other token
+    # (B, T + 1, S), the cursor's fits along the targets. Training may work them out on the host beforehand.
+    fits: Tensor = _UNSET
 
 
 class EncoderOutput(NamedTuple):
@@ -29,6 +31,7 @@ class EncoderOutput(NamedTuple):
     mask: Tensor  # (B, S)
     bridged: Tensor  # (B, L, 2H), the decoder's first state
     cases: Tensor = _UNSET  # (B, S, C), one-hot
+    fits: Tensor = _UNSET  # As in `SourceBatch`.
 
 
 class DecoderState(NamedTuple):

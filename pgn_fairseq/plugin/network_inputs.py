@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pgn_fairseq.data.corpus.files import Texts
-from pgn_fairseq.model.copying import extend
-from pgn_fairseq.model.loss import TargetBatch, real_rows
+from pgn_fairseq.model.copying import extend, unknown_as_unk
+from pgn_fairseq.model.kernels.cursor import all_fits
+from pgn_fairseq.model.loss import TargetBatch, real_rows, shift_right
 from pgn_fairseq.model.pretrained.frozen import FrozenEncoder
 from pgn_fairseq.model.pretrained.store import StateStore
 from pgn_fairseq.model.pretrained.trainable import SubwordBatch
 from pgn_fairseq.model.tensors import SourceBatch, padded
+from pgn_fairseq.plugin.dataset import HostBatch
 from pgn_fairseq.plugin.dictionary import OpenDictionary
 from pgn_fairseq.settings.model_spec import ModelSpec
 from pgn_fairseq.text.literals import KIND_IDS
@@ -24,7 +26,7 @@ from pgn_fairseq.text.symbols import EOS, PAD
 
 class NetworkInputs:
     def __init__(self, spec: ModelSpec, encoder: FrozenEncoder | None, dictionary: OpenDictionary) -> None:
-        self._vocabulary = spec.build_vocabulary()
+        self._vocabulary, self._network = spec.build_vocabulary(), spec.network
         self.encoder, self._dictionary = encoder, dictionary
         self._readings = torch.zeros(3, 0, dtype=torch.long)  # Column n has token n's word, case and kind.
         self._stores: list[StateStore] = []
@@ -71,17 +73,27 @@ class NetworkInputs:
         pretrained = torch.zeros(*source.shape, 0)
         subwords = None
         if self.encoder and trains_encoder:
-            sources = [self.encoder.subwords(self._pieces(row)) for row in batch.source.tolist()]
-            subwords = SubwordBatch(*map(to_device, SubwordBatch.of(sources, source.size(1))))
+            texts = [self.encoder.subwords(self._pieces(row)) for row in batch.source.tolist()]
+            subwords = SubwordBatch(*map(to_device, SubwordBatch.of(texts, source.size(1))))
         elif self.encoder:
             pretrained = padded((self.states(self._pieces(row)) for row in batch.source.tolist()), 0)
         source_ext_ids = extend(source, source, vocab_size, hidden_mask)
+        sources = SourceBatch(source_ext_ids, source_cases, to_device(pretrained), kinds)
+        if not self._network.no_cursor:
+            sources = sources._replace(fits=to_device(self._cursor_fits(batch)))
         return sample | {
-            "sources": SourceBatch(source_ext_ids, source_cases, to_device(pretrained), kinds),
+            "sources": sources,
             "targets": TargetBatch(extend(target, source, vocab_size, hidden_mask), target_cases),
             "subwords": subwords,
             "real_rows": to_device(real_rows(batch.target)),
         }
+
+    def _cursor_fits(self, batch: HostBatch) -> Tensor:
+        assert batch.target is not None
+        source, previous = self.words(batch.source)[0], shift_right(self.words(batch.target)[0])
+        if self._network.no_copy:
+            previous = unknown_as_unk(previous, len(self._vocabulary.words))
+        return all_fits(previous[:, :, None] == source[:, None], source != PAD)
 
     def _pieces(self, ids: list[int]) -> list[str]:
         tokens = self._dictionary.lexicon.words(index for index in ids if index not in (PAD, EOS))

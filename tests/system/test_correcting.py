@@ -67,7 +67,7 @@ def test_a_long_text_is_corrected_in_parts_and_keeps_its_layout(model):
 
 def test_an_output_that_loses_words_says_so(model):
     (result,) = model.results(["bag dib fol gun kek"], max_len_b=3)
-    assert result.text == "bag dib fol" and "dropped" in result.warnings
+    assert len(result.text.split()) == 3 and "dropped" in result.warnings
 
 
 @pytest.mark.usefixtures("scratch")

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean, median
 
-from pgn_fairseq.data.defaults.editing import mostly_respells
+from pgn_fairseq.data.defaults.editing import MOSTLY_RESPELLED, respelled_share
 from pgn_fairseq.data.defaults.job import Job, derive_job, whole_words
 from pgn_fairseq.data.defaults.profile import CorpusProfile
 from pgn_fairseq.data.defaults.translator_layout import languages
 from pgn_fairseq.errors import PgnError
 from pgn_fairseq.settings.jobs import JOBS
+from pgn_fairseq.text.edits import edited_field
 from pgn_fairseq.text.segmentation import words_of
 from pgn_fairseq.text.tokenizers.characters import CharacterTokenizer
 
@@ -32,7 +33,7 @@ def choose_job(corpus: CorpusProfile, given: Mapping[str, str]) -> Job:
 
 def choose_metric(corpus: CorpusProfile) -> str | None:
     """Validation texts hold few rare respellings, so their exact match peaks before those are learnt."""
-    return "nll_loss" if mostly_respells(corpus) else None
+    return "nll_loss" if respelled_share(corpus) > MOSTLY_RESPELLED else None
 
 
 def job_flags(job: str | None, given: Mapping[str, str], metric: str | None = None) -> list[str]:
@@ -68,8 +69,8 @@ def choose_encoder(corpus: CorpusProfile, log: Callable[[str], None], is_wanted:
         if corpus.tokenizer.name == CharacterTokenizer.name or not _are_running_text(sources):
             log("The model reads no running text, so a pretrained encoder would not help.")
             return None
-        if mostly_respells(corpus):
-            log("The targets mostly respell single words, so a pretrained encoder would not help.")
+        if edited_field(corpus.texts) is not None:
+            log("The targets mostly copy their source, which a model learns as well without an encoder.")
             return None
     english = is_english(sources)
     name = ENGLISH_ENCODER if english else MULTILINGUAL_ENCODER

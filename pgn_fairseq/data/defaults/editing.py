@@ -12,6 +12,7 @@ from pgn_fairseq.text.segmentation import words_of
 
 Tokens = tuple[str, ...]
 
+MOSTLY_RESPELLED = 0.5
 _LEAST_PASSING = 0.98  # Where more targets lose a word, an output that does so is often right.
 _DROPPED_SHARE = 0.1  # A word that the targets drop more rarely is lost by a slip of their writers.
 
@@ -56,13 +57,12 @@ def respellings(corpus: CorpusProfile) -> dict[str, Tokens]:
     return {token: new for new in alike for token in replaced[new]}
 
 
-def mostly_respells(corpus: CorpusProfile) -> bool:
-    """Whether most of the words that the targets change are respelled, which they are in any context."""
+def respelled_share(corpus: CorpusProfile) -> float:
+    """Of the words that the targets change, the share that is respelled, whatever its context."""
     if not (respelled := respellings(corpus)):
-        return False
-    return (
-        fmean(token in respelled for source, target in corpus.tokens for token in set(source) - set(target))
-        > 0.5
+        return 0.0
+    return fmean(
+        token in respelled for source, target in corpus.tokens for token in set(source) - set(target)
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pgn_fairseq.data.defaults.editing import respellings
+from pgn_fairseq.data.defaults.editing import MOSTLY_RESPELLED, respelled_share
 from pgn_fairseq.data.defaults.profile import CorpusProfile
 from pgn_fairseq.decoding.backends import MAX_BATCH_TOKENS
 from pgn_fairseq.settings.jobs import JOBS
@@ -29,7 +29,7 @@ _PAPER_EPOCHS_BEFORE_COVERAGE = 12.8
 _TARGET_TOKENS_PER_BATCH = 700
 _LEAST_FINETUNING_BATCH = 16  # Each update goes over all the encoder's weights, however small its batch.
 _CHARACTER_HIDING = 0.03  # New characters are rare, and it is the known ones that decide a word's form.
-_VALUE_SWAPS, _WORD_SWAPS = 0.5, 0.4
+_VALUE_SWAPS, _MOST_WORD_SWAPS = 0.5, 0.4
 _UPDATES_BETWEEN_SAVES = 2000
 _PATIENCE = 3
 _MOST_PATIENCE = 30
@@ -62,9 +62,11 @@ def training_defaults(given: dict[str, Any], args: Namespace, corpus: CorpusProf
     if not is_paper and not given.get("no_copy"):
         if corpus.tokenizer.options.writes_json:
             defaults["swap_values"] = _VALUE_SWAPS
-        elif respellings(corpus):
-            # The attention must stay on a word while several replace it, which a coverage loss punishes.
-            defaults |= {"swap_words": _WORD_SWAPS, "coverage_weight": 0.0}
+        elif share := respelled_share(corpus):
+            defaults["swap_words"] = round(float(np.clip(share, 0.01, _MOST_WORD_SWAPS)), 2)
+            if share > MOSTLY_RESPELLED:
+                # The attention must stay on a word while several replace it, which a coverage loss punishes.
+                defaults["coverage_weight"] = 0.0
     if not JOBS[args.job].has_cursor and edited_field(corpus.texts) is None:
         defaults["no_cursor"] = True
     if given.get("no_copy"):

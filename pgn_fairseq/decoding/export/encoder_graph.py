@@ -66,9 +66,7 @@ class _Encoder(nn.Module):
 def build_graphs(network: PointerGenerator, in_int8: bool) -> tuple[bytes, bytes]:
     folded, ext_ids = Folded(network), torch.tensor([[UNK] * 6 + [EOS]])
     width = network.pretrained.in_features if network.pretrained else 0
-    source = SourceBatch(
-        ext_ids, torch.zeros_like(ext_ids), torch.zeros(1, 7, width), torch.zeros_like(ext_ids)
-    )
+    source = (ext_ids, torch.zeros_like(ext_ids), torch.zeros(1, 7, width), torch.zeros_like(ext_ids))
     inputs = dict(zip(SOURCE, (*source, torch.zeros_like(ext_ids), torch.ones(1, 7, 1)), strict=True))
     encoder = trace(_Encoder(folded), inputs, ENCODED, {name: {1: "source"} for name in SOURCE})
     return graphs.in_int8(encoder) if in_int8 else encoder, step_graph(folded, in_int8)

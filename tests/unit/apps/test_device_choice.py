@@ -96,7 +96,7 @@ def test_pgn_train_tunes_where_it_trains(monkeypatch, flags, device):
         raise RuntimeError(f"tuning on {device}")
 
     for step in ("prepare", "resolve_job", "resolve_encoder", "train"):
-        monkeypatch.setattr(training._Steps, step, lambda *_: None)
+        monkeypatch.setattr(training._Steps, step, lambda *_, **__: None)
     monkeypatch.setattr("pgn_fairseq.apps.tuning.tune", tune)
     with pytest.raises(RuntimeError, match=f"tuning on {device}"):
         pgn_fairseq.train([("a", "b")], "run", fairseq_flags=flags)

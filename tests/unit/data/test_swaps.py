@@ -8,7 +8,7 @@ import pytest
 
 from pgn_fairseq.data.augmentation.swaps import ValueSwaps, WordSwaps, swapped
 from pgn_fairseq.data.corpus import HeldTexts, Split, full_pairs
-from pgn_fairseq.data.defaults.editing import kept_words, mostly_respells, respellings
+from pgn_fairseq.data.defaults.editing import kept_words, respelled_share, respellings
 from pgn_fairseq.data.defaults.profile import CorpusProfile
 from pgn_fairseq.text.edits import KeptWords
 from pgn_fairseq.text.symbols import EOS, SPECIAL_WORDS
@@ -84,9 +84,9 @@ def test_words_are_droppable_if_often_dropped_and_no_check_is_made_where_new_wor
     )
 
 
-def test_a_corrector_mostly_respells_only_if_most_of_its_changes_are_respellings():
-    assert mostly_respells(profile(CORRECTED))
-    assert not mostly_respells(profile(CORRECTED + hiding(lambda _: "NAME")))
+def test_the_respelled_share_is_that_of_the_changed_words():
+    assert respelled_share(profile(CORRECTED)) == 1
+    assert respelled_share(profile(CORRECTED + hiding(lambda _: "NAME"))) == pytest.approx(4 / 204)
 
 
 def test_a_swapped_word_brings_its_correction():

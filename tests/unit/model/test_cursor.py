@@ -6,14 +6,16 @@ from hypothesis import strategies as st
 from torch import tensor
 
 from pgn_fairseq.model import cursor
+from pgn_fairseq.model.kernels import cursor as kernel
 from pgn_fairseq.text.symbols import EOS, PAD
 
 
 def follow(source, output, padding=0):
-    """The fit after each word, and the place that each was copied from. The first word is `</s>`."""
+    """The fit after each word, and the place that each was copied from. The kernel must agree."""
     ids = tensor([[*source, EOS, *[PAD] * padding]])
     holds = tensor([[EOS, *output]])[..., None] == ids[:, None]
     fits = cursor.all_fits(holds, ids != PAD)
+    assert kernel.all_fits(holds, ids != PAD).equal(fits)
     copied = cursor.copied_from(fits[:, :-1], holds)[0, 1:]
     places = [int(row.float().argmax()) if row.any() else None for row in copied]
     return (8 * fits[0, 1:, : len(source) + 1]).tolist(), places
@@ -41,6 +43,11 @@ def test_in_a_plain_copy_only_the_next_place_fits_best_whatever_repeats_and_padd
     fits, places = follow(source, source, padding)
     assert places == list(range(len(source)))
     assert (tensor(fits) == 8).equal(torch.eye(len(source) + 1, dtype=torch.bool))
+
+
+@given(st.lists(st.integers(4, 9), max_size=30), st.lists(st.integers(4, 10), max_size=30), st.integers(0, 3))
+def test_padding_changes_nothing_whatever_is_written(source, output, padding):
+    assert follow(source, output, padding) == follow(source, output)
 
 
 def test_the_bias_weighs_the_fit_the_best_fit_and_the_place_after_the_copied_one():

@@ -43,7 +43,10 @@ def spec_of(pairs, job=None, writes_json=False):
     split = Split(sources, targets)
     corpus = CorpusProfile(split, full_pairs(split, ""), lexicon.all_words(), tokenizer)
     spec = ModelSpec(
-        NetworkConfig(), [*SPECIAL_WORDS, "youtube", "￭'￭"], tokenizer.settings(), SearchSettings()
+        NetworkConfig(),
+        [*SPECIAL_WORDS, "youtube", "￭'￭", "with", "at"],
+        tokenizer.settings(),
+        SearchSettings(),
     )
     flags = SimpleNamespace(
         job=job or derive_job(corpus.texts).kind, truncate_side=None, truncate_source_at=None
