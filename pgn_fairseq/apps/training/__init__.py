@@ -12,10 +12,11 @@ from pgn_fairseq import load
 from pgn_fairseq.apps.training.choices import (
     AUTO,
     NONE,
+    EncoderChoice,
     choose_encoder,
     choose_job,
     choose_metric,
-    should_finetune,
+    finetuning_flags,
 )
 from pgn_fairseq.apps.training.distilling import Candidate, Distilled, labelled, new_texts
 from pgn_fairseq.apps.training.evaluation import evaluate, verdict
@@ -119,12 +120,15 @@ class _Steps:
             # Another architecture gets no encoder unless one is named, and a checkpoint brings its own.
             is_default_arch = flags.get("--arch", flags.get("-a", ARCHITECTURE)) == ARCHITECTURE
             is_new = not flags.keys() & {"--finetune-from-model", *_RESUMING_FLAGS}
-            record.encoder, record.finetunes = named, False
-            if asked == AUTO and is_default_arch and is_new:
-                is_wanted = is_needed or "--finetune-encoder" in flags
-                record.encoder = choose_encoder(self.corpus, self.log, is_wanted)
-            if record.encoder and record.job and is_default_arch and is_new:
-                record.finetunes = should_finetune(record.encoder, self.corpus, record.job, flags, self.log)
+            choice = EncoderChoice(named)
+            if record.job and is_default_arch and is_new:
+                if named:
+                    choice = EncoderChoice(
+                        named, finetuning_flags(named, self.corpus, record.job, flags, self.log)
+                    )
+                elif asked == AUTO:
+                    choice = choose_encoder(self.corpus, record.job, flags, self.log, is_needed)
+            record.encoder, record.encoder_flags = choice.name, list(choice.flags)
             run.save()
         elif asked != AUTO and named != record.encoder:
             raise PgnError(

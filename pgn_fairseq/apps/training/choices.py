@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from statistics import fmean, median
+from statistics import median
+from typing import NamedTuple
 
 from pgn_fairseq.data.defaults.editing import MOSTLY_RESPELLED, respelled_share
 from pgn_fairseq.data.defaults.job import Job, derive_job, whole_words
@@ -51,78 +52,91 @@ def job_flags(job: str | None, given: Mapping[str, str], metric: str | None = No
 
 AUTO, NONE = "auto", "none"
 ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+TRAINED_ENGLISH_ENCODER = "intfloat/e5-small-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 FEW_PAIRS = 20_000
 _ENGLISH_SHARE = 0.8
+_SUBWORDS_OF_A_TOKEN = 1.15
 _MOST_MINUTES = 20
 _PAIRS_READ_OF_1000 = 30_000
 # In multiplications for each subword. The encoder's products take three; all else in a run is the rest.
 _COST_OF_A_WEIGHT = 11
 
 
-def choose_encoder(corpus: CorpusProfile, log: Callable[[str], None], is_wanted: bool) -> str | None:
-    """`is_wanted` says that the user's flags need an encoder."""
-    pairs, sources = corpus.pairs, [source for source, _ in corpus.texts]
-    if not is_wanted:
-        if pairs >= FEW_PAIRS:
-            return None
+class EncoderChoice(NamedTuple):
+    name: str | None = None
+    flags: Sequence[str] = ()  # Further ones for fairseq-train.
+
+
+def choose_encoder(
+    corpus: CorpusProfile, job: str, given: Mapping[str, str], log: Callable[[str], None], is_needed: bool
+) -> EncoderChoice:
+    """The default encoder. `is_needed` says that the user has asked for something that needs one."""
+    sources = [source for source, _ in corpus.texts]
+    if not is_needed and "--finetune-encoder" not in given:
+        if corpus.pairs >= FEW_PAIRS:
+            return EncoderChoice()
         if corpus.tokenizer.name == CharacterTokenizer.name or not _are_running_text(sources):
             log("The model reads no running text, so a pretrained encoder would not help.")
-            return None
+            return EncoderChoice()
         if edited_field(corpus.texts) is not None:
             log("The targets mostly copy their source, which a model learns as well without an encoder.")
-            return None
+            return EncoderChoice()
     english = is_english(sources)
     name = ENGLISH_ENCODER if english else MULTILINGUAL_ENCODER
-    log(
-        f"With {pairs:,} pairs whose sources are {'' if english else 'not all '}English, this uses the "
-        f"pretrained encoder {name}. It is downloaded once; --pretrained-encoder none does without."
-    )
     try:
+        flags = finetuning_flags(name, corpus, job, given, log)
+        if english and "--finetune-encoder" in (*flags, *given):
+            name = TRAINED_ENGLISH_ENCODER
+            if "--encoder-layers" not in given:
+                flags += ["--encoder-layers", "6"]  # That makes it as large and as fast as the other.
+        log(
+            f"With {corpus.pairs:,} pairs whose sources are {'' if english else 'not all '}English, this "
+            f"uses the pretrained encoder {name}, downloaded once. --pretrained-encoder none does without."
+        )
         _fetch(name)
     except PgnError as error:
         log(f"Training without it: {error}")
-        return None
-    return name
+        return EncoderChoice()
+    return EncoderChoice(name, flags)
 
 
-def should_finetune(
-    encoder: str, corpus: CorpusProfile, job: str, flags: Mapping[str, str], log: Callable[[str], None]
-) -> bool:
-    """Whether to train the encoder too. This is false where the user's flags have decided."""
-    if flags.keys() & {"--finetune-encoder", "--no-finetune-encoder", "--optimizer", "--fp16"}:
-        return False
+def finetuning_flags(
+    encoder: str, corpus: CorpusProfile, job: str, given: Mapping[str, str], log: Callable[[str], None]
+) -> list[str]:
+    """The flag that trains the encoder too, if that is worth it and the user's flags leave it open."""
+    if given.keys() & {"--finetune-encoder", "--no-finetune-encoder", "--optimizer", "--fp16"}:
+        return []
     if not JOBS[job].gains_from_finetuning:
         log(f"The encoder stays frozen, since training it is not known to help in {job}.")
-        return False
-    if (minutes := _finetuning_minutes(encoder, corpus, flags)) > _MOST_MINUTES:
+        return []
+    if (minutes := _finetuning_minutes(encoder, corpus, given)) > _MOST_MINUTES:
         log(
             f"The encoder stays frozen, since training it would take about {minutes:.0f} minutes on this "
             "machine. --finetune-encoder trains it all the same, for a better model."
         )
-        return False
+        return []
     log(
         f"The encoder is trained too, which gives a better model in about {math.ceil(minutes)} minute(s) on "
         "this machine. --no-finetune-encoder is quicker."
     )
-    return True
+    return ["--finetune-encoder"]
 
 
-def _finetuning_minutes(encoder: str, corpus: CorpusProfile, flags: Mapping[str, str]) -> float:
+def _finetuning_minutes(encoder: str, corpus: CorpusProfile, given: Mapping[str, str]) -> float:
     from pgn_fairseq.model.kernels.products import multiplications_per_second
-    from pgn_fairseq.model.pretrained.huggingface import checked_encoder
+    from pgn_fairseq.model.pretrained.huggingface import count_encoder_weights
 
-    layers = flags.get("--encoder-layers", "")
-    model, tokenizer = checked_encoder(encoder, int(layers) if layers.isdecimal() else 0)
-    weights = model.num_parameters(exclude_embeddings=True)
-    subwords = fmean(
-        len(tokenizer(source).input_ids) for source, _ in corpus.texts[:: 1 + corpus.pairs // 500]
+    layers = given.get("--encoder-layers", "")
+    weights = count_encoder_weights(
+        encoder, int(layers) if layers.isdecimal() else 0, with_word_vectors=False
     )
+    subwords = _SUBWORDS_OF_A_TOKEN * float(corpus.source_lengths.mean()) + 2
     # Larger corpora need fewer epochs, so the pairs that a run reads grow about as their square root.
     pairs_read = _PAIRS_READ_OF_1000 * math.sqrt(corpus.pairs / 1000)
-    if (epochs := flags.get("--max-epoch", "")).isdecimal():
+    if (epochs := given.get("--max-epoch", "")).isdecimal():
         pairs_read = int(epochs) * corpus.pairs
-    speed = multiplications_per_second(may_use_gpu="--cpu" not in flags)
+    speed = multiplications_per_second(may_use_gpu="--cpu" not in given)
     return pairs_read * subwords * weights * _COST_OF_A_WEIGHT / speed / 60
 
 

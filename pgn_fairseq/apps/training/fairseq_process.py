@@ -69,9 +69,7 @@ def run_fairseq(run: RunFolder, flags: Sequence[str], log: Callable[[str], None]
     if "--arch" not in given and "-a" not in given:
         arguments += ["--arch", ARCHITECTURE]
     if run.record.encoder:
-        arguments += ["--pretrained-encoder", run.record.encoder]
-    if run.record.finetunes:
-        arguments.append("--finetune-encoder")
+        arguments += ["--pretrained-encoder", run.record.encoder, *run.record.encoder_flags]
     arguments += ["--save-dir", str(run.checkpoints), "--log-format", "json", "--log-interval", "10"]
     if "--keep-last-epochs" not in given:
         arguments.append("--no-epoch-checkpoints")

@@ -19,7 +19,7 @@ class RunRecord:
     format_version: int = RECORD_VERSION
     data: int | None = None  # The checksum of the prepared folder's manifest, which covers all its files.
     encoder: str | None = None
-    finetunes: bool = False  # `pgn train` chose to train the encoder, where the user's flags left that open.
+    encoder_flags: list[str] = field(default_factory=list)  # Those that `pgn train` chose for the encoder.
     job: str | None = None  # None if the run took its job and its metric from a checkpoint.
     metric: str | None = None  # What picks the best checkpoint, if it is not the job's metric.
     flags: list[str] = field(default_factory=list)  # The flags that the user gave for fairseq-train.

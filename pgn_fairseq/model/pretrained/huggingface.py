@@ -32,11 +32,7 @@ Encoder = tuple["PreTrainedModel", "PreTrainedTokenizerBase"]
 
 def load_encoder(name: str, layers: int = 0) -> Encoder:
     """Load a model's first `layers`, or all, and its tokenizer. Of a model such as T5, only the encoder."""
-    config = load_config(name)
-    if layers > getattr(config, "num_hidden_layers", 0):
-        raise PgnError(f"{name} has fewer than {layers} layers. Lower --encoder-layers, or leave it out.")
-    if layers:
-        config.num_hidden_layers = layers
+    config = _config_with(name, layers)
     model, absent = load_weights(name, _encoder_class(config), config=config)
     encoder = _encoder_part(model)
     # The decoder and the pooler play no part in the states, and many models are saved without them.
@@ -46,15 +42,25 @@ def load_encoder(name: str, layers: int = 0) -> Encoder:
     return encoder.float().eval(), load_tokenizer(name, encoder)
 
 
-def count_encoder_weights(name: str) -> int:
-    """The count comes from config.json alone, so that nothing large is downloaded or read."""
+def _config_with(name: str, layers: int) -> "PreTrainedConfig":
     config = load_config(name)
+    if layers > getattr(config, "num_hidden_layers", 0):
+        raise PgnError(f"{name} has fewer than {layers} layers. Lower --encoder-layers, or leave it out.")
+    if layers:
+        config.num_hidden_layers = layers
+    return config
+
+
+def count_encoder_weights(name: str, layers: int = 0, with_word_vectors: bool = True) -> int:
+    """The count comes from config.json alone, so that nothing large is downloaded or read."""
+    config = _config_with(name, layers)
     try:
         with torch.device("meta"):
             encoder = _empty_encoder(config)
     except Exception as error:  # Each kind of model checks its settings in its own way.
         raise _unloadable(name, error) from error
-    return sum(weight.numel() for weight in _encoder_weights(encoder))
+    left_out = 0 if with_word_vectors else encoder.get_input_embeddings().get_parameter("weight").numel()
+    return sum(weight.numel() for weight in _encoder_weights(encoder)) - left_out
 
 
 def rebuilt_encoder(name: str, stored_config: str) -> "PreTrainedModel":

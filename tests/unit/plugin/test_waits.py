@@ -121,6 +121,17 @@ def test_they_do_not_grow_on_a_cpu_either(training):
     assert run.update(SHORT).operators == run.update(LONG).operators
 
 
+@pytest.mark.parametrize("flags", ["", "--no-copy --min-pairs 3"])
+def test_the_cursor_that_the_host_works_out_gives_the_loss_of_the_plain_equations(
+    training, monkeypatch, flags
+):
+    run = training("cpu", f"{flags} --lr 0")
+    assert run.model.network.cursor is not None
+    from_host = run.learn(LONG)["loss"]
+    monkeypatch.setattr("pgn_fairseq.plugin.network_inputs.all_fits", lambda *_: torch.empty(0))
+    assert run.learn(LONG)["loss"] == from_host
+
+
 def test_the_count_sees_the_loop_that_stands_in_for_the_kernels(training, meta_as_gpu, monkeypatch):
     monkeypatch.setattr("pgn_fairseq.model.kernels.proven_kernel", lambda *_: None)
     run = training("meta")

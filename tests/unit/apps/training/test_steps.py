@@ -34,7 +34,7 @@ def write_checkpoint(path, weights):
 
 class Workshop:
     def __init__(self, monkeypatch):
-        self.done, self.said, self.stop_at, self.minutes = [], [], None, 5
+        self.done, self.said, self.stop_at, self.minutes = [], [], None, 60
         monkeypatch.setattr(training, "run_fairseq", self._fairseq)
         monkeypatch.setattr(training._Steps, "tune", lambda s: self._tune(s.run))
         monkeypatch.setattr(training._Steps, "export", lambda s, *_: self._export(s.run))
@@ -273,7 +273,9 @@ def test_few_pairs_get_the_encoder_of_their_language(shop, pairs, flags, encoder
 def test_the_encoder_is_trained_where_that_pays_and_is_quick_enough(shop, minutes, flags, finetunes, reason):
     shop.minutes = minutes
     shop.train(encoder="auto", flags=flags)
-    assert shop.run.record.finetunes == finetunes and reason in "".join(shop.said)
+    assert shop.run.record.encoder == (choices.TRAINED_ENGLISH_ENCODER if finetunes else ENGLISH_ENCODER)
+    assert shop.run.record.encoder_flags == ["--finetune-encoder", "--encoder-layers", "6"] * finetunes
+    assert reason in "".join(shop.said)
 
 
 def test_a_speller_gets_no_encoder_and_is_judged_by_its_loss(shop):
