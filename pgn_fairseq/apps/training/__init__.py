@@ -234,19 +234,22 @@ class _Steps:
     def prepare_from_teacher(self, teacher: RunFolder, texts: list[str]) -> None:
         """If the teacher or the texts have changed, the small model starts afresh."""
         run, stamp = self.run, zlib.crc32(ascii(texts).encode(), checksum(teacher.tuned))
-        if run.record.data != stamp:
+        if run.record.data is not None:  # Only a run on a user's own pairs records their checksum.
+            raise PgnError(f"{run.path} holds another run, which would be lost. Move it elsewhere.")
+        is_outdated = run.record.made_from.get(run.data.name) != stamp
+        if is_outdated:
             shutil.rmtree(run.checkpoints, ignore_errors=True)
             for path in (run.tuned, run.log, run.events):
                 path.unlink(missing_ok=True)
             run.record = RunRecord(job=teacher.record.job)
-        if run.record.data != stamp or not is_intact(run.data, PREPARED):
+        if is_outdated or not is_intact(run.data, PREPARED):
             pairs = labelled(teacher.large, texts)
             self.log(
                 f"\nThe model labelled {len(pairs):,} texts with no sign of a fault. A small one learns them."
             )
             shutil.rmtree(run.data, ignore_errors=True)
             prepare_with_more(teacher.data, pairs, run.data)
-            run.record.data = stamp
+            run.record.made_from[run.data.name] = stamp
             run.save()
 
     def report(self, both: Distilled | None = None) -> None:

@@ -275,5 +275,8 @@ def test_unlabelled_texts_teach_a_small_model_and_never_hold_a_test_source():
     said.clear()
     pgn_fairseq.train(pairs[:40], "run", unlabelled=texts, fairseq_flags=flags, **settings)
     assert not any("$ " in line for line in said)
+    shutil.copy("run/run.json", "run/small/run.json")
+    with pytest.raises(PgnError, match="holds another run"):
+        pgn_fairseq.train(pairs[:40], "run", unlabelled=texts, fairseq_flags=flags, **settings)
     with pytest.raises(PgnError, match="no text that the pairs lack"):
         pgn_fairseq.train(pairs[:40], "run", unlabelled=texts[30:], fairseq_flags=flags, **settings)
