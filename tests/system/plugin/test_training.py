@@ -37,7 +37,7 @@ def losses(notes):
     [
         "--vocab-size 20", "--min-pairs 1", "--truncate-source-at 5", "--truncate-target-at 3", "--no-copy",
         "--no-coverage", "--coverage-weight 1", "--coverage-start-update 2",
-        "--label-smoothing 0", "--word-hiding 0", "--no-selective-read", "--no-word-memory", "--no-case-copy",
+        "--label-smoothing 0", "--word-hiding 0", "--no-selective-read", "--no-cursor", "--no-case-copy",
         "--layers 2",
         "--untied-output-dim 8", "--dropout 0", "--lr 0.25", "--optimizer pgn_adagrad", "--seed 2",
         pytest.param("--cpu --precision bf16", marks=pytest.mark.skipif(not has_bf16(), reason="no bf16")),
@@ -47,6 +47,10 @@ def losses(notes):
 )  # fmt: skip
 def test_a_flag_changes_the_training(losses, flags):
     assert len(losses(flags)) == 3 and losses(flags) != losses()
+
+
+def test_without_a_cursor_the_memory_of_written_words_changes_the_training(losses):
+    assert losses("--no-cursor --no-word-memory") != losses("--no-cursor")
 
 
 def test_the_same_seed_gives_the_same_run(losses):

@@ -370,7 +370,7 @@ def test_confidence_warnings_and_the_terms_are_put_in_plain_words(show):
     warned = replace(VISIT, confidence=0.432, warnings=["length_cap", "dropped", "malformed"])
     page = show(render_page([warned, replace(VISIT, confidence=0.9, job="exact"), VISIT]))
     tuned, exact, untuned = page.locator("article").all_inner_texts()
-    for words in ("Confidence 0.43", "ROUGE-L", "may be cut off", "not in the output", "leaves a bracket"):
+    for words in ("Confidence 0.43", "ROUGE-L", "may be cut off", "has lost a word", "leaves a bracket"):
         assert words in tuned
     assert "exactly right is about 90%" in exact and "ROUGE-L" not in exact
     assert "Confidence" not in untuned and "cannot tell how good" in untuned
